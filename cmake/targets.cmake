@@ -1,0 +1,38 @@
+# Compiler settings, and the function that turns a folder of src/ into a library with its tests.
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+endif()
+
+# Mirrors must compute the same bits, so the compiler may not fuse a multiply with an add.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+if(SHOAL_SANITIZE)
+  add_compile_options(-fsanitize=${SHOAL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${SHOAL_SANITIZE})
+endif()
+if(SHOAL_TESTS)
+  enable_testing()
+endif()
+
+# shoal_part(NAME LIBRARY...) builds the current folder as shoal_NAME, and tests/cpp/NAME as NAME_test.
+function(shoal_part name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  if(NOT sources)
+    add_library(shoal_${name} INTERFACE)
+    return()
+  endif()
+  add_library(shoal_${name} STATIC ${sources})
+  target_include_directories(shoal_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(shoal_${name} PUBLIC ${ARGN})
+
+  file(GLOB tests CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tests/cpp/${name}/*.cc)
+  if(SHOAL_TESTS AND tests)
+    add_executable(${name}_test ${tests})
+    target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests/cpp)
+    target_link_libraries(${name}_test PRIVATE shoal_${name} GTest::gmock GTest::gtest_main rapidcheck)
+    add_test(NAME ${name} COMMAND ${name}_test)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" TIMEOUT 600)
+  endif()
+endfunction()

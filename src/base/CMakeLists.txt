@@ -1,0 +1,1 @@
+shoal_part(base fmt::fmt Threads::Threads)

@@ -1,0 +1,1 @@
+shoal_part(coding shoal_base)

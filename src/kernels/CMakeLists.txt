@@ -1,0 +1,1 @@
+shoal_part(kernels shoal_base hwy::hwy)

@@ -1,0 +1,1 @@
+shoal_part(net shoal_base OpenSSL::Crypto)

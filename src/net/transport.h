@@ -1,0 +1,71 @@
+// Ordered, authenticated links that carry frames: a header, and tensor bytes beside it.
+//
+// A link is a TCP connection on which both ends have proved the job's token. Between processes
+// that can map each other's arena, a payload that lies in the sender's arena is not copied: the
+// frame says where it is. Callers cannot tell the two apart.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "base/bytes.h"
+#include "net/arena.h"
+#include "net/loop.h"
+#include "net/payload.h"
+
+namespace shoal::net {
+
+enum class LinkId : std::uint64_t {};
+
+inline constexpr std::size_t kMaxHeaderBytes = std::size_t{64} << 20;
+inline constexpr std::size_t kMaxPayloadBytes = std::size_t{4} << 20;
+
+// Called on the loop, never from inside a call to the transport. May call the transport.
+class Receiver {
+ public:
+  virtual ~Receiver() = default;
+  // `header` is aligned to 8 bytes and lasts for this call.
+  virtual void on_frame(LinkId link, Bytes header, Payload payload) = 0;
+  // A link that was dialled here, or that had proved itself, broke or could not be made.
+  virtual void on_closed(LinkId link, const std::string& reason) = 0;
+  // A connection was turned away before it became a link.
+  virtual void on_stranger(const std::string& reason) = 0;
+};
+
+struct TransportOptions {
+  std::string token;
+  bool shared_memory = true;
+};
+
+// Used on the loop's thread, or while the loop is not running.
+class Transport {
+ public:
+  Transport(Loop& loop, Arena& arena, Receiver& receiver, TransportOptions options);
+  ~Transport();
+
+  // Listens on a free loopback port and returns the address, as "127.0.0.1:PORT".
+  std::string listen();
+
+  // Frames may be sent at once; they wait for the handshake.
+  LinkId connect(const std::string& address);
+
+  // Copies the header. The payload is read later, so it must stay mapped. Frames sent during one
+  // turn of the loop go out together. Does nothing on a closed link.
+  void send(LinkId link, Bytes header, Bytes payload = {});
+
+  // Sends what is queued, for a bounded time, and closes. The receiver hears no more of the link.
+  void close(LinkId link);
+
+  struct Traffic {
+    std::uint64_t socket_bytes = 0;  // payload bytes sent, by way
+    std::uint64_t shared_bytes = 0;
+  };
+  [[nodiscard]] Traffic traffic() const;
+};
+
+// A fresh secret for a job, as text.
+std::string generate_token();
+
+}  // namespace shoal::net

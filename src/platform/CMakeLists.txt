@@ -1,0 +1,1 @@
+shoal_part(platform shoal_base)

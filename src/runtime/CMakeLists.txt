@@ -1,0 +1,1 @@
+shoal_part(runtime shoal_store)

@@ -1,0 +1,1 @@
+shoal_part(sync shoal_base)
