@@ -1,0 +1,21 @@
+// Quantities as people write them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "base/time.h"
+
+namespace shoal {
+
+// Reads a number and one of ms, s, m, h and d, such as "600s" or "1.5h". Throws InputError.
+Duration parse_duration(std::string_view text);
+
+// Rounded for reading: "250ms", "4.2s", "3m07s", "1h30m".
+std::string format_duration(Duration span);
+
+// Rounded for reading: "512 B", "1.5 MiB".
+std::string format_bytes(std::uint64_t bytes);
+
+}  // namespace shoal
