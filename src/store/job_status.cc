@@ -1,0 +1,140 @@
+#include "store/job_status.h"
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <limits>
+
+#include "store/json.h"
+#include "store/run_folder.h"
+
+namespace shoal::store {
+namespace {
+
+// In the order of JobState.
+constexpr std::array<std::string_view, 5> kStateNames{"live", "finished", "stopped", "failed",
+                                                      "launcher_gone"};
+
+JobState parse_state(const std::string& name) {
+  for (std::size_t i = 0; i < kStateNames.size(); ++i) {
+    if (kStateNames.at(i) == name) return static_cast<JobState>(i);
+  }
+  throw Error("'{}' is not a job's state", name);
+}
+
+double to_number(const Json& value) {
+  return value.is_null() ? std::numeric_limits<double>::quiet_NaN() : value.get<double>();
+}
+
+Json member_json(const MemberStatus& member) {
+  return {{"member", member.member},
+          {"worker", member.worker < 0 ? Json() : Json(member.worker)},
+          {"pid", member.pid},
+          {"host", member.host},
+          {"gpu", member.gpu},
+          {"leader", member.leader},
+          {"share", member.share},
+          {"samples_per_s", member.samples_per_s},
+          {"held_bytes", member.held_bytes}};
+}
+
+template <class Integer>
+Integer count_at(const Json& value, const char* key) {
+  return static_cast<Integer>(to_count(value.at(key)));
+}
+
+MemberStatus parse_member(const Json& value) {
+  return {.member = count_at<std::uint32_t>(value, "member"),
+          .worker = value.at("worker").is_null() ? -1 : count_at<std::int32_t>(value, "worker"),
+          .pid = count_at<std::int32_t>(value, "pid"),
+          .host = value.at("host").get<std::string>(),
+          .gpu = value.at("gpu").get<std::string>(),
+          .leader = value.at("leader").get<bool>(),
+          .share = to_number(value.at("share")),
+          .samples_per_s = to_number(value.at("samples_per_s")),
+          .held_bytes = to_count(value.at("held_bytes"))};
+}
+
+JobStatus parse_status(const Json& value) {
+  JobStatus status;
+  status.state = parse_state(value.at("state").get<std::string>());
+  status.reason = value.at("reason").get<std::string>();
+  status.updated = value.at("updated").get<double>();
+  status.step = to_count(value.at("step"));
+  status.epoch = to_count(value.at("epoch"));
+  status.epoch_steps = to_count(value.at("epoch_steps"));
+  status.samples_per_s = to_number(value.at("samples_per_s"));
+  for (const auto& metric : value.at("metrics").items()) {
+    status.metrics.emplace_back(metric.key(), to_number(metric.value()));
+  }
+  for (const Json& member : value.at("members")) status.members.push_back(parse_member(member));
+  for (const Json& worker : value.at("workers")) {
+    status.samples[count_at<std::int32_t>(worker, "worker")] = to_count(worker.at("samples"));
+  }
+  status.redundancy = count_at<std::uint32_t>(value, "redundancy");
+  status.spare_losses = count_at<std::uint32_t>(value, "spare_losses");
+  status.domain = value.at("domain").get<std::string>();
+  if (const Json& snapshot = value.at("snapshot"); !snapshot.is_null()) {
+    status.snapshot = snapshot.at("name").get<std::string>();
+    status.snapshot_step = to_count(snapshot.at("step"));
+  }
+  return status;
+}
+
+}  // namespace
+
+std::string_view name_of(JobState state) { return kStateNames.at(static_cast<std::size_t>(state)); }
+
+std::string to_json_text(const JobStatus& status) {
+  Json metrics = Json::object();
+  for (const auto& [name, value] : status.metrics) metrics[name] = value;
+  Json members = Json::array();
+  for (const MemberStatus& member : status.members) members.push_back(member_json(member));
+  Json workers = Json::array();
+  for (const auto& [worker, samples] : status.samples) {
+    workers.push_back({{"worker", worker}, {"samples", samples}});
+  }
+  Json snapshot;
+  if (!status.snapshot.empty())
+    snapshot = {{"name", status.snapshot}, {"step", status.snapshot_step}};
+  const Json value{{"version", JobStatus::kVersion},
+                   {"state", name_of(status.state)},
+                   {"reason", status.reason},
+                   {"updated", status.updated},
+                   {"step", status.step},
+                   {"epoch", status.epoch},
+                   {"epoch_steps", status.epoch_steps},
+                   {"samples_per_s", status.samples_per_s},
+                   {"metrics", metrics},
+                   {"members", members},
+                   {"workers", workers},
+                   {"redundancy", status.redundancy},
+                   {"spare_losses", status.spare_losses},
+                   {"domain", status.domain},
+                   {"snapshot", snapshot}};
+  return to_text(value, 2) + '\n';
+}
+
+void save_status(const std::filesystem::path& run, JobStatus status) {
+  status.updated =
+      std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+  write_file(run / kStatusFile, bytes_of(to_json_text(status)), Durability::Cached);
+}
+
+JobStatus load_status(const std::filesystem::path& run) {
+  // The lock first: a launcher writes its last status before it lets go.
+  const bool live = is_live(run);
+  const RunInfo info = read_run_info(run);
+  JobStatus status;
+  // The file is not synced, so a machine that lost power may have left it empty.
+  if (is_present(run / kStatusFile) && !MappedFile(run / kStatusFile).bytes().empty()) {
+    read_versioned(run / kStatusFile, JobStatus::kVersion,
+                   [&](const Json& value) { status = parse_status(value); });
+  }
+  if (status.state == JobState::Live && info.finished) status.state = JobState::Finished;
+  if (status.state == JobState::Live && !live) status.state = JobState::LauncherGone;
+  if (status.state != JobState::Live) status.members.clear();
+  return status;
+}
+
+}  // namespace shoal::store

@@ -1,0 +1,72 @@
+// A job at a glance: what status.json holds, and what the progress line and `shoal status` show.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace shoal::store {
+
+inline constexpr std::string_view kStatusFile = "status.json";
+
+enum class JobState : std::uint8_t {
+  Live,
+  Finished,
+  Stopped,
+  Failed,
+  // Never stored: the file says Live, but no launcher holds the folder.
+  LauncherGone,
+};
+
+struct MemberStatus {
+  std::uint32_t member = 0;
+  std::int32_t worker = -1;  // -1 if it only holds state
+  std::int32_t pid = 0;
+  std::string host;
+  std::string gpu;
+  bool leader = false;
+  double share = 0;          // of recent steps, from 0 to 1
+  double samples_per_s = 0;  // while it computes
+  std::uint64_t held_bytes = 0;
+};
+
+struct JobStatus {
+  static constexpr unsigned kVersion = 1;
+
+  JobState state = JobState::Live;
+  std::string reason;  // why it stopped or failed
+  double updated = 0;  // seconds since 1970, when it was saved
+
+  std::uint64_t step = 0;
+  std::uint64_t epoch = 0;        // of the last step, from 0
+  std::uint64_t epoch_steps = 0;  // 0 if unknown
+  double samples_per_s = 0;
+  std::vector<std::pair<std::string, double>> metrics;
+
+  std::vector<MemberStatus> members;
+  // Applied under this launcher, by worker index. Steps done again after a rollback count again.
+  std::map<std::int32_t, std::uint64_t> samples;
+
+  std::uint32_t redundancy = 0;
+  std::uint32_t spare_losses = 0;
+  std::string domain;
+
+  std::string snapshot;  // the last one, if any
+  std::uint64_t snapshot_step = 0;
+};
+
+std::string_view name_of(JobState state);
+
+std::string to_json_text(const JobStatus& status);
+
+// Replaces status.json atomically, and stamps it with the time. Throws shoal::Error.
+void save_status(const std::filesystem::path& run, JobStatus status);
+
+// What the job in a run folder is doing now. Throws shoal::Error.
+JobStatus load_status(const std::filesystem::path& run);
+
+}  // namespace shoal::store
