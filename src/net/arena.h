@@ -1,4 +1,5 @@
-// Memory for tensor data. Where it can, it is shared memory, which peers on this host read in place.
+// Memory for tensor data. Where it can, it is shared memory, which peers on this host read in
+// place.
 #pragma once
 
 #include <cstddef>
@@ -13,6 +14,7 @@
 namespace shoal::net {
 
 class Arena;
+class SharedFile;
 
 // Memory that goes back to its arena with this object. It stays readable for as long as the arena
 // lives, so a send that is still queued may read stale bytes but never faults.
@@ -41,6 +43,9 @@ struct ArenaOptions {
   // Called once, with a sentence for the user, if shared memory runs short or cannot be had.
   // Blocks are then private, and travel over TCP.
   std::function<void(const std::string&)> on_fallback;
+  // Keeps large and shared blocks out of forked children, which then must not touch them. Without
+  // this, each private page that is written while a child lives is copied.
+  bool hide_from_children = false;
 };
 
 // Safe to use from several threads. Must outlive its blocks.
@@ -54,6 +59,16 @@ class Arena {
 
   // Bytes taken from the system so far. Constant once training is steady.
   [[nodiscard]] std::uint64_t footprint() const;
+
+  // The file that peers may map, or null if every block is private.
+  [[nodiscard]] const SharedFile* shared_file() const;
+
+ private:
+  friend class Block;
+  void release(std::span<std::byte> bytes);
+
+  class Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace shoal::net

@@ -14,7 +14,7 @@ class Loop {
   Loop();
   ~Loop();
 
-  // Sleeps while there is nothing to do, and returns after stop().
+  // Sleeps while there is nothing to do, and returns after stop(). It may then be run again.
   void run();
 
   // These two may be called from any thread. Tasks run in order, and one that posts itself again
@@ -25,6 +25,13 @@ class Loop {
   // Calls `handler` on the loop whenever one of the signals arrives. A forked child has the
   // default handlers again.
   void on_signals(const std::vector<int>& signals, std::function<void(int)> handler);
+
+ private:
+  friend class Timer;
+  friend class Watch;
+  friend class Deferred;
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 // Calls a function on the loop at a given time, and never after its own destruction.
@@ -35,6 +42,10 @@ class Timer {
 
   // Replaces the time set before. kNever cancels.
   void set(Time when);
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 }  // namespace shoal::net

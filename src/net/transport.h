@@ -11,6 +11,7 @@
 #include <string>
 
 #include "base/bytes.h"
+#include "base/time.h"
 #include "net/arena.h"
 #include "net/loop.h"
 #include "net/payload.h"
@@ -21,6 +22,8 @@ enum class LinkId : std::uint64_t {};
 
 inline constexpr std::size_t kMaxHeaderBytes = std::size_t{64} << 20;
 inline constexpr std::size_t kMaxPayloadBytes = std::size_t{4} << 20;
+// Connections that have yet to prove the token. One more ends the oldest.
+inline constexpr std::size_t kMaxStrangers = 128;
 
 // Called on the loop, never from inside a call to the transport. May call the transport.
 class Receiver {
@@ -37,6 +40,7 @@ class Receiver {
 struct TransportOptions {
   std::string token;
   bool shared_memory = true;
+  Duration handshake_time = std::chrono::seconds(20);
 };
 
 // Used on the loop's thread, or while the loop is not running.
@@ -52,7 +56,8 @@ class Transport {
   LinkId connect(const std::string& address);
 
   // Copies the header. The payload is read later, so it must stay mapped. Frames sent during one
-  // turn of the loop go out together. Does nothing on a closed link.
+  // turn of the loop go out together. Does nothing on a closed link. Throws if a part is over its
+  // limit.
   void send(LinkId link, Bytes header, Bytes payload = {});
 
   // Sends what is queued, for a bounded time, and closes. The receiver hears no more of the link.
@@ -63,6 +68,10 @@ class Transport {
     std::uint64_t shared_bytes = 0;
   };
   [[nodiscard]] Traffic traffic() const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
 };
 
 // A fresh secret for a job, as text.

@@ -1,0 +1,42 @@
+// What a forked child, such as a DataLoader worker, must not inherit. A child that held one of our
+// sockets open would hide this process's death from its peers.
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace shoal::net {
+
+// Owns a file descriptor. In a forked child, its number refers to /dev/null instead.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  // Calls `open` while no thread can fork. If it returns -1, this is empty and errno says why.
+  explicit Descriptor(const std::function<int()>& open);
+  Descriptor(Descriptor&& other) noexcept;
+  Descriptor& operator=(Descriptor&& other) noexcept;
+  ~Descriptor();
+
+  [[nodiscard]] int get() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_ = -1;
+};
+
+// While this lives, a forked child starts with the signal's default handler.
+class TakenSignal {
+ public:
+  explicit TakenSignal(int signal);
+  TakenSignal(const TakenSignal&) = delete;
+  TakenSignal& operator=(const TakenSignal&) = delete;
+  ~TakenSignal();
+
+ private:
+  int signal_;
+};
+
+// The system's words for an errno value.
+std::string describe_errno(int error);
+
+}  // namespace shoal::net

@@ -1,0 +1,80 @@
+// One connection, from its handshake to its end.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "net/buffer_pool.h"
+#include "net/handshake.h"
+#include "net/inbox.h"
+#include "net/outbox.h"
+#include "net/socket.h"
+#include "net/transport.h"
+#include "net/watch.h"
+
+namespace shoal::net {
+
+// What the links of one transport have in common.
+struct LinkContext {
+  Loop& loop;
+  Receiver& receiver;
+  TransportOptions options;
+  const SharedFile* shared_file = nullptr;
+  // Asks the transport to destroy its finished links, once their callbacks have returned.
+  std::function<void()> on_finished;
+  BufferPool pool;
+  Transport::Traffic traffic;
+};
+
+class Link {
+ public:
+  Link(LinkContext& context, LinkId id, Role role, Socket socket);
+
+  void send(Bytes header, Bytes payload);
+  void close();
+  // Ends the link now, and tells the receiver.
+  void fail(const std::string& reason);
+
+  [[nodiscard]] bool is_stranger() const;
+  [[nodiscard]] bool finished() const { return finished_; }
+
+ private:
+  struct EarlyFrame {
+    std::vector<std::byte> header;
+    Bytes payload;
+  };
+
+  void enqueue(Bytes header, Bytes payload);
+  void write();
+  void on_readable();
+  std::size_t read(std::span<std::byte> first, std::span<std::byte> second = {});
+  void read_handshake();
+  void open();
+  void read_frames();
+  void deliver_frames();
+  void refuse_frame(const std::string& reason);
+  void on_time();
+
+  LinkContext& context_;
+  LinkId id_;
+  Role role_;
+  Socket socket_;
+  Handshake handshake_;
+  // Sent before the handshake had settled which way payloads go.
+  std::vector<EarlyFrame> early_;
+  Outbox outbox_;
+  std::optional<Inbox> inbox_;  // present once the handshake is done
+
+  bool closing_ = false;  // the receiver hears no more, and the link ends when the peer's side does
+  bool finished_ = false;
+  bool awaiting_room_ = false;
+  int write_error_ = 0;
+
+  Watch watch_;
+  Deferred flush_;
+  Timer timer_;
+};
+
+}  // namespace shoal::net

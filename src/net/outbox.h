@@ -1,0 +1,49 @@
+// The bytes that a link has yet to write. Prefixes and headers are copied into one run of text;
+// payloads stay where they are, and are gathered as the socket takes them.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "base/bytes.h"
+#include "net/frame.h"
+
+namespace shoal::net {
+
+class Outbox {
+ public:
+  void add_text(Bytes text);
+  void add_frame(const FramePrefix& prefix, Bytes header, Bytes inline_payload = {});
+
+  [[nodiscard]] bool empty() const { return sending_.text.empty() && filling_.text.empty(); }
+
+  // Writes what the socket takes, but little enough that other links get their turn. Returns 0,
+  // or the errno value of a failure.
+  int write_to(int socket);
+
+ private:
+  struct Insert {
+    std::size_t position = 0;  // in the text
+    Bytes payload;
+  };
+  struct Batch {
+    std::vector<std::byte> text;
+    std::vector<Insert> inserts;
+  };
+  struct Cursor {
+    std::size_t text = 0;
+    std::size_t insert = 0;
+    std::size_t payload = 0;
+  };
+
+  // The unbroken bytes at the cursor, which moves past at most `limit` of them. Empty at the end.
+  Bytes take(Cursor& cursor, std::size_t limit) const;
+  void advance(std::size_t count);
+
+  // Two batches take turns, so their memory is used again even if the link is never idle.
+  Batch sending_;
+  Batch filling_;
+  Cursor sent_;
+};
+
+}  // namespace shoal::net

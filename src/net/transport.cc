@@ -1,0 +1,133 @@
+#include "net/transport.h"
+
+#include <fmt/format.h>
+
+#include <map>
+#include <optional>
+#include <stdexcept>
+#include <utility>
+
+#include "base/error.h"
+#include "net/link.h"
+#include "net/random.h"
+#include "net/socket.h"
+#include "net/watch.h"
+
+namespace shoal::net {
+namespace {
+
+constexpr Duration kAcceptPause = std::chrono::milliseconds(500);
+
+}  // namespace
+
+class Transport::Impl {
+ public:
+  Impl(Loop& loop, Arena& arena, Receiver& receiver, TransportOptions options)
+      : context_{loop, receiver, std::move(options), arena.shared_file(),
+                 [this] { sweep_.schedule(); }},
+        accept_again_(loop, [this] { accept(); }),
+        sweep_(loop, [this] { sweep(); }) {}
+
+  std::string listen() {
+    if (!listener_watch_) {
+      listener_ = listen_on_loopback();
+      listener_watch_.emplace(context_.loop, listener_.descriptor.get(), [this] { accept(); });
+      listener_watch_->await_readable();
+    }
+    return listener_.address;
+  }
+
+  LinkId connect(const std::string& address) {
+    const LinkId id{++last_id_};
+    try {
+      links_.try_emplace(id, context_, id, Role::kDialler, dial(address));
+    } catch (const std::runtime_error& error) {
+      never_made_.emplace(id, error.what());
+      sweep_.schedule();
+    }
+    return id;
+  }
+
+  void send(LinkId id, Bytes header, Bytes payload) {
+    check_frame_sizes(header.size(), payload.size());
+    if (const auto found = links_.find(id); found != links_.end()) {
+      found->second.send(header, payload);
+    }
+  }
+
+  void close(LinkId id) {
+    never_made_.erase(id);
+    if (const auto found = links_.find(id); found != links_.end()) found->second.close();
+  }
+
+  [[nodiscard]] Traffic traffic() const { return context_.traffic; }
+
+ private:
+  // One connection a turn, so that the handshakes of a crowd of real members keep up with it.
+  void accept() {
+    try {
+      if (Socket socket = accept_from(listener_); socket.descriptor) {
+        const LinkId id{++last_id_};
+        links_.try_emplace(id, context_, id, Role::kListener, std::move(socket));
+      }
+    } catch (const std::runtime_error& error) {
+      // Out of descriptors, most likely. The listener stays readable, so waiting on it would spin.
+      accept_again_.set(std::chrono::steady_clock::now() + kAcceptPause);
+      context_.receiver.on_stranger(error.what());
+      return;
+    }
+    listener_watch_->await_readable();
+    limit_strangers();
+  }
+
+  // The oldest goes, so that idle connections cannot keep a member out.
+  void limit_strangers() {
+    Link* oldest = nullptr;
+    std::size_t count = 0;
+    for (auto& [id, link] : links_) {
+      if (link.is_stranger() && count++ == 0) oldest = &link;
+    }
+    if (count > kMaxStrangers) oldest->fail("too many connections have yet to prove the token");
+  }
+
+  void sweep() {
+    std::erase_if(links_, [](const auto& entry) { return entry.second.finished(); });
+    if (never_made_.empty()) return;
+    // One a turn, since the receiver may dial again at once.
+    const auto failure = never_made_.extract(never_made_.begin());
+    sweep_.schedule();
+    context_.receiver.on_closed(failure.key(), failure.mapped());
+  }
+
+  LinkContext context_;
+  std::uint64_t last_id_ = 0;
+  std::map<LinkId, Link> links_;
+  std::map<LinkId, std::string> never_made_;
+  Socket listener_;
+  std::optional<Watch> listener_watch_;
+  Timer accept_again_;
+  Deferred sweep_;
+};
+
+Transport::Transport(Loop& loop, Arena& arena, Receiver& receiver, TransportOptions options)
+    : impl_(std::make_unique<Impl>(loop, arena, receiver, std::move(options))) {}
+Transport::~Transport() = default;
+
+std::string Transport::listen() { return impl_->listen(); }
+
+LinkId Transport::connect(const std::string& address) { return impl_->connect(address); }
+
+void Transport::send(LinkId link, Bytes header, Bytes payload) {
+  impl_->send(link, header, payload);
+}
+
+void Transport::close(LinkId link) { impl_->close(link); }
+
+Transport::Traffic Transport::traffic() const { return impl_->traffic(); }
+
+std::string generate_token() {
+  const auto secret = random_bytes<32>();
+  return fmt::format("{:02x}", fmt::join(secret, ""));
+}
+
+}  // namespace shoal::net
