@@ -15,7 +15,8 @@ struct PieceRules {
   bool fixed = false;          // every piece has `largest` samples, but for the batch's last
 };
 
-// The sizes of a share's pieces: as few as the rules allow, and as even.
+// The sizes of a share's pieces: as few as the rules allow, and as even. Only the last breaks
+// `multiple`, except that it takes a sample from the one before rather than have just one.
 std::vector<std::uint64_t> cut_pieces(std::uint64_t samples, const PieceRules& rules);
 
 // How long a share should take, with the fixed cost paid for each of its pieces.

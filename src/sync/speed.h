@@ -1,6 +1,8 @@
 // What a piece costs on one worker, learnt from the pieces it has run. Pure.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
 namespace shoal::sync {
@@ -18,6 +20,23 @@ class SpeedModel {
  public:
   void observe(std::uint64_t samples, double seconds);
   [[nodiscard]] Cost cost() const;
+
+ private:
+  struct Piece {
+    double samples = 0;
+    double seconds = 0;
+  };
+
+  void learn_overhead(Piece piece);
+  [[nodiscard]] double overhead() const;
+
+  // Both are rings, whose counts go on past their lengths.
+  std::array<Piece, 5> pieces_{};
+  std::size_t piece_count_ = 0;
+  std::array<double, 9> overheads_{};
+  std::size_t overhead_count_ = 0;
+
+  Piece unpaired_;  // the latest piece, unless it has given an overhead already
 };
 
 }  // namespace shoal::sync
