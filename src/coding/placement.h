@@ -34,6 +34,7 @@ std::vector<Holders> place(std::span<const std::uint64_t> sizes, std::span<const
                            std::span<const Candidate> candidates, unsigned redundancy);
 
 // How many domains of that kind can be lost at once without losing a chunk that has holders.
+// 0 if none has.
 unsigned spare_losses(std::span<const Holders> placement, std::span<const Candidate> candidates,
                       Domain domain);
 
