@@ -27,7 +27,7 @@ enum class Rule : std::uint8_t {
   Sgd,
   Adam,   // weight decay is added to the gradient
   AdamW,  // weight decay shrinks the weights
-  Keep,   // weights = gradient, for optimizers that run in the workers
+  Keep,   // weights = the scaled gradient, for optimizers that run in the workers
 };
 
 // One tensor's update, with the meaning that torch.optim gives to each name.

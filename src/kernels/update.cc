@@ -1,0 +1,191 @@
+// The optimizers' updates, in the order of operations of torch.optim's single-tensor code. Scalars
+// are worked out in doubles and rounded once, as they are there.
+#include <cmath>
+
+#include "kernels/ieee_mode.h"
+#include "kernels/kernels.h"
+
+// Highway compiles this file once for each instruction set.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/update.cc"
+#include <hwy/foreach_target.h>
+
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace shoal::kernels::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// The rule is a local copy, so the compiler knows that no store changes its scalars.
+template <class ElementRule>
+HWY_INLINE void for_each_vector(std::size_t size, const ElementRule rule) {
+  const hn::ScalableTag<float> d;
+  std::size_t i = 0;
+  for (; i + hn::Lanes(d) <= size; i += hn::Lanes(d)) rule(d, i);
+  for (; i < size; ++i) rule(hn::CappedTag<float, 1>(), i);
+}
+
+template <class V>
+HWY_INLINE V times(float factor, V values) {
+  return hn::Mul(hn::Set(hn::DFromV<V>(), factor), values);
+}
+
+// Measures from the nearer end, as torch.lerp does, so that weights of 0 and 1 are exact.
+template <class V>
+HWY_INLINE V lerp(V from, V to, float weight) {
+  const V distance = hn::Sub(to, from);
+  return weight < 0.5F ? hn::Add(from, times(weight, distance))
+                       : hn::Sub(to, times(1 - weight, distance));
+}
+
+HWY_INLINE float signed_scale(const Update& update) {
+  return update.maximize ? -update.gradient_scale : update.gradient_scale;
+}
+
+struct Sgd {
+  Sgd(const Update& update, const float* gradient, const State& state)
+      : gradient(gradient),
+        state(state),
+        scale(signed_scale(update)),
+        decay(static_cast<float>(update.weight_decay)),
+        momentum(static_cast<float>(update.momentum)),
+        undamped(static_cast<float>(1 - update.dampening)),
+        lr(static_cast<float>(update.lr)),
+        has_momentum(update.momentum != 0),
+        first(update.first_momentum),
+        nesterov(update.nesterov) {}
+
+  template <class D>
+  HWY_INLINE void operator()(D d, std::size_t i) const {
+    const auto weights = hn::LoadU(d, state.weights + i);
+    auto step = times(scale, hn::LoadU(d, gradient + i));
+    if (decay != 0) step = hn::Add(step, times(decay, weights));
+    if (has_momentum) {
+      float* const stored = state.first_moment + i;
+      const auto velocity =
+          first ? step : hn::Add(times(momentum, hn::LoadU(d, stored)), times(undamped, step));
+      hn::StoreU(velocity, d, stored);
+      step = nesterov ? hn::Add(step, times(momentum, velocity)) : velocity;
+    }
+    hn::StoreU(hn::Sub(weights, times(lr, step)), d, state.weights + i);
+  }
+
+  const float* gradient;
+  State state;
+  float scale, decay, momentum, undamped, lr;
+  bool has_momentum, first, nesterov;
+};
+
+struct Adam {
+  Adam(const Update& update, const float* gradient, const State& state)
+      : gradient(gradient),
+        state(state),
+        scale(signed_scale(update)),
+        decay(update.rule == Rule::Adam ? static_cast<float>(update.weight_decay) : 0),
+        shrink(update.rule == Rule::AdamW ? static_cast<float>(1 - update.lr * update.weight_decay)
+                                          : 1),
+        first_weight(static_cast<float>(1 - update.beta1)),
+        beta2(static_cast<float>(update.beta2)),
+        second_weight(static_cast<float>(1 - update.beta2)),
+        root_correction(static_cast<float>(1 / std::sqrt(1 - update.beta2_power))),
+        eps(static_cast<float>(update.eps)),
+        step_size(static_cast<float>(update.lr / (1 - update.beta1_power))),
+        amsgrad(update.amsgrad) {}
+
+  template <class D>
+  HWY_INLINE void operator()(D d, std::size_t i) const {
+    const auto weights = times(shrink, hn::LoadU(d, state.weights + i));
+    auto slope = times(scale, hn::LoadU(d, gradient + i));
+    if (decay != 0) slope = hn::Add(slope, times(decay, weights));
+
+    const auto first = lerp(hn::LoadU(d, state.first_moment + i), slope, first_weight);
+    auto second = hn::Add(times(beta2, hn::LoadU(d, state.second_moment + i)),
+                          hn::Mul(times(second_weight, slope), slope));
+    hn::StoreU(first, d, state.first_moment + i);
+    hn::StoreU(second, d, state.second_moment + i);
+    if (amsgrad) {
+      // Not Max(), whose treatment of NaN depends on the instruction set.
+      const auto highest = hn::LoadU(d, state.max_second_moment + i);
+      second = hn::IfThenElse(hn::Lt(second, highest), highest, second);
+      hn::StoreU(second, d, state.max_second_moment + i);
+    }
+    // PyTorch divides by the correction. The divider is the scarcest unit here, so this multiplies.
+    const auto spread = hn::Add(times(root_correction, hn::Sqrt(second)), hn::Set(d, eps));
+    hn::StoreU(hn::Sub(weights, hn::Div(times(step_size, first), spread)), d, state.weights + i);
+  }
+
+  const float* gradient;
+  State state;
+  float scale, decay, shrink, first_weight, beta2, second_weight, root_correction, eps, step_size;
+  bool amsgrad;
+};
+
+struct Keep {
+  template <class D>
+  HWY_INLINE void operator()(D d, std::size_t i) const {
+    hn::StoreU(times(scale, hn::LoadU(d, gradient + i)), d, weights + i);
+  }
+
+  const float* gradient;
+  float* weights;
+  float scale;
+};
+
+struct Average {
+  template <class D>
+  HWY_INLINE void operator()(D d, std::size_t i) const {
+    const auto old = hn::LoadU(d, average + i);
+    const auto distance = hn::Sub(hn::LoadU(d, weights + i), old);
+    hn::StoreU(hn::Add(old, times(weight, distance)), d, average + i);
+  }
+
+  float* average;
+  const float* weights;
+  float weight;
+};
+
+void run_update(const Update& update, const float* gradient, std::size_t size, const State& state) {
+  switch (update.rule) {
+    case Rule::Sgd:
+      return for_each_vector(size, Sgd(update, gradient, state));
+    case Rule::Adam:
+    case Rule::AdamW:
+      return for_each_vector(size, Adam(update, gradient, state));
+    case Rule::Keep:
+      return for_each_vector(size, Keep{gradient, state.weights, update.gradient_scale});
+  }
+}
+
+void run_average(float* average, const float* weights, std::size_t size, double decay) {
+  for_each_vector(size, Average{average, weights, static_cast<float>(1 - decay)});
+}
+
+const char* target_name() { return hwy::TargetName(HWY_TARGET); }
+
+}  // namespace shoal::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace shoal::kernels {
+namespace {
+
+HWY_EXPORT(run_update);
+HWY_EXPORT(run_average);
+HWY_EXPORT(target_name);
+
+}  // namespace
+
+void apply(const Update& update, std::span<const float> gradient, const State& state) {
+  const IeeeMode mode;
+  HWY_DYNAMIC_DISPATCH(run_update)(update, gradient.data(), gradient.size(), state);
+}
+
+void move_average(std::span<float> average, std::span<const float> weights, double decay) {
+  const IeeeMode mode;
+  HWY_DYNAMIC_DISPATCH(run_average)(average.data(), weights.data(), average.size(), decay);
+}
+
+const char* instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
+
+}  // namespace shoal::kernels
+#endif
