@@ -1,10 +1,19 @@
 cmake_minimum_required(VERSION 3.22)
-project(shoal VERSION 0.1.0 LANGUAGES CXX)
+
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
+# cmake/dependencies.cmake enables C++, so that it can say how to get a compiler.
+project(shoal VERSION ${version} LANGUAGES NONE)
 
 option(SHOAL_TESTS "Build the C++ tests" OFF)
+option(SHOAL_BENCHMARKS "Build the C++ benchmarks" OFF)
 option(SHOAL_PYTHON "Build the Python extension" OFF)
 set(SHOAL_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -22,4 +31,15 @@ foreach(part base kernels coding net sync engine store runtime platform cli)
 endforeach()
 if(SHOAL_PYTHON)
   add_subdirectory(src/bindings)
+endif()
+if(SHOAL_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+
+# A wheel's scripts land in the environment's bin/.
+if(NOT SKBUILD)
+  set(SKBUILD_SCRIPTS_DIR bin)
+endif()
+if(TARGET shoal)
+  install(TARGETS shoal RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
 endif()
