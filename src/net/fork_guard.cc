@@ -85,6 +85,18 @@ Descriptor::Descriptor(const std::function<int()>& open) {
   errno = error;
 }
 
+std::array<Descriptor, 2> Descriptor::open_pipe() {
+  std::array<Descriptor, 2> ends;
+  std::array<int, 2> numbers{};
+  const auto lock = hold_off_forks();
+  if (::pipe2(numbers.data(), O_NONBLOCK | O_CLOEXEC) == 0) {
+    registry().descriptors.insert(registry().descriptors.end(), numbers.begin(), numbers.end());
+    ends[0].number_ = numbers[0];
+    ends[1].number_ = numbers[1];
+  }
+  return ends;
+}
+
 Descriptor::Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
 
 Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {

@@ -2,6 +2,7 @@
 // sockets open would hide this process's death from its peers.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 
@@ -16,6 +17,9 @@ class Descriptor {
   Descriptor(Descriptor&& other) noexcept;
   Descriptor& operator=(Descriptor&& other) noexcept;
   ~Descriptor();
+
+  // The reading end, then the writing end. Both are empty on failure.
+  static std::array<Descriptor, 2> open_pipe();
 
   [[nodiscard]] int get() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }

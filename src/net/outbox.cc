@@ -60,23 +60,35 @@ void Outbox::advance(std::size_t count) {
   sent_ = {};
 }
 
-int Outbox::write_to(int socket) {
-  for (std::size_t budget = kTurnBytes; budget > 0 && !empty();) {
-    if (sending_.text.empty()) std::swap(sending_, filling_);
-    std::array<iovec, kPartsInWrite> parts;
-    msghdr message{.msg_iov = parts.data()};
-    std::size_t offered = 0;
-    for (Cursor cursor = sent_; message.msg_iovlen < parts.size();) {
-      const Bytes part = take(cursor, budget - offered);
-      if (part.empty()) break;
-      parts[message.msg_iovlen++] = {const_cast<std::byte*>(part.data()), part.size()};
-      offered += part.size();
+Outbox::Attempt Outbox::write_once(int socket) {
+  std::array<iovec, kPartsInWrite> parts;
+  msghdr message{.msg_iov = parts.data()};
+  int flags = MSG_NOSIGNAL;
+  std::size_t offered = 0;
+  for (Cursor cursor = sent_; message.msg_iovlen < parts.size() && offered < kTurnBytes;) {
+    const std::size_t insert = cursor.insert;
+    const Bytes part = take(cursor);
+    if (part.empty()) break;
+    // Never the text, which is overwritten as soon as the socket has taken it.
+    if (cursor.insert != insert && lender_.wants(part)) {
+      if (offered == 0) return {part.size(), lender_.write(socket, part)};
+      flags |= MSG_MORE;
+      break;
     }
-    const ssize_t written = ::sendmsg(socket, &message, MSG_NOSIGNAL);
+    parts[message.msg_iovlen++] = {const_cast<std::byte*>(part.data()), part.size()};
+    offered += part.size();
+  }
+  return {offered, ::sendmsg(socket, &message, flags)};
+}
+
+int Outbox::write_to(int socket) {
+  for (std::size_t total = 0; total < kTurnBytes && !empty();) {
+    if (sending_.text.empty()) std::swap(sending_, filling_);
+    const auto [offered, written] = write_once(socket);
     if (written < 0) return errno == EAGAIN || errno == EINTR ? 0 : errno;
     advance(written);
     if (std::cmp_less(written, offered)) break;
-    budget -= offered;
+    total += offered;
   }
   return 0;
 }

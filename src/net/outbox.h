@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "base/bytes.h"
 #include "net/frame.h"
+#include "net/page_lender.h"
 
 namespace shoal::net {
 
@@ -36,14 +38,21 @@ class Outbox {
     std::size_t payload = 0;
   };
 
+  struct Attempt {
+    std::size_t offered = 0;
+    ssize_t written = 0;
+  };
+
   // The unbroken bytes at the cursor, which moves past at most `limit` of them. Empty at the end.
-  Bytes take(Cursor& cursor, std::size_t limit) const;
+  Bytes take(Cursor& cursor, std::size_t limit = SIZE_MAX) const;
+  Attempt write_once(int socket);
   void advance(std::size_t count);
 
   // Two batches take turns, so their memory is used again even if the link is never idle.
   Batch sending_;
   Batch filling_;
   Cursor sent_;
+  PageLender lender_;
 };
 
 }  // namespace shoal::net

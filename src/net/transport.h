@@ -55,7 +55,8 @@ class Transport {
   // Frames may be sent at once; they wait for the handshake.
   LinkId connect(const std::string& address);
 
-  // Copies the header. The payload is read later, so it must stay mapped. Frames sent during one
+  // Copies the header. The payload is read later, on either way as late as when the peer reads it,
+  // so it must stay mapped. Frames sent during one
   // turn of the loop go out together. Does nothing on a closed link. Throws if a part is over its
   // limit.
   void send(LinkId link, Bytes header, Bytes payload = {});
