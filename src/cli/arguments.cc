@@ -1,0 +1,208 @@
+// Every flag and its help. CLI11 is slow to compile, so this is the only file that includes it.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <charconv>
+
+#include "base/error.h"
+#include "base/units.h"
+#include "cli/commands.h"
+
+namespace shoal::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using Names = std::vector<std::string>;
+
+CLI::Validator between(long long least, long long most) {
+  const auto check = [=](std::string& text) -> std::string {
+    long long value = 0;
+    const char* const last = text.data() + text.size();
+    const auto [end, error] = std::from_chars(text.data(), last, value);
+    if (error != std::errc{} || end != last || value < least || value > most) {
+      return fmt::format("'{}' is not a whole number from {} to {}", text, least, most);
+    }
+    text = std::to_string(value);  // or CLI11 would read 010 as octal
+    return {};
+  };
+  return {check, ""};
+}
+
+CLI::Validator one_of(const Names& built, const Names& planned = {}) {
+  const auto check = [=](const std::string& text) -> std::string {
+    if (std::ranges::count(built, text) > 0) return {};
+    std::string choices = built.front();
+    for (std::size_t i = 1; i < built.size(); ++i) choices += " or " + built[i];
+    const char* problem = std::ranges::count(planned, text) > 0 ? "not built yet" : "not known";
+    return fmt::format("'{}' is {}: use {}", text, problem, choices);
+  };
+  return {check, ""};
+}
+
+CLI::Validator duration_from(Duration least, bool or_never) {
+  const auto check = [=](const std::string& text) -> std::string {
+    try {
+      if ((or_never && text == "never") || parse_duration(text) >= least) return {};
+      return fmt::format("'{}' is less than {}", text, format_duration(least));
+    } catch (const InputError& error) {
+      return error.what();
+    }
+  };
+  return {check, ""};
+}
+
+// A flag with a value, which SHOAL_<NAME> may also give.
+template <class Value>
+CLI::Option* add_setting(CLI::App& app, const std::string& names, Value& value, const char* kind,
+                         const char* help) {
+  std::string variable = "SHOAL_";
+  for (const char c : names.substr(names.find("--") + 2)) {
+    variable += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  }
+  return app.add_option(names, value, help)
+      ->type_name(kind)
+      ->envname(variable)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+}
+
+void add_script(CLI::App& app, Script& script) {
+  add_setting(app, "--python", script.python, "PATH",
+              "The interpreter. Default: the one beside this program, else python3");
+  app.add_option("SCRIPT", script.path, "The training script")->type_name("")->required();
+  app.add_option("ARGS", script.arguments, "All that follows goes to the script")->type_name("");
+}
+
+void add_transport(CLI::App& app, std::string& transport) {
+  add_setting(app, "--transport", transport, "auto|tcp", "auto uses shared memory within a host")
+      ->check(one_of({"auto", "tcp"}));
+}
+
+CLI::App* add_run(CLI::App& shoal, RunOptions& options) {
+  CLI::App& app = *shoal.add_subcommand("run", "Train with several workers on this host");
+  app.footer("Example:\n  shoal run -n 4 train.py --epochs 5");
+  add_setting(app, "-n,--workers", options.workers, "N",
+              "How many workers. Default: one for each GPU or MIG slice, else 1")
+      ->transform(between(1, kMostWorkers));
+  add_setting(app, "--run-dir", options.run_dir, "DIR",
+              "For logs and snapshots. Default: shoal-runs/<the script's name>");
+  app.add_flag("--fresh", options.fresh, "Discard the job in the run folder and start again")
+      ->envname("SHOAL_FRESH");
+  add_setting(app, "--redundancy", options.redundancy, "0..3",
+              "Losses at once that need no snapshot. Default: 1, or 0 for one worker")
+      ->transform(between(0, 3));
+  add_setting(app, "--encoding", options.encoding, "auto|mirror", "How the state is protected")
+      ->check(one_of({"auto", "mirror"}, {"parity"}));
+  add_setting(app, "--restarts", options.restarts, "K",
+              "How often each dead worker is started again. Default: 3")
+      ->transform(between(0, 1'000'000'000));
+  add_transport(app, options.transport);
+  add_setting(app, "--sync", options.sync, "exact", "How workers keep in step")
+      ->check(one_of({"exact"}, {"community", "stale", "async", "block"}));
+  add_setting(app, "--snapshot-every", options.snapshot_every, "TIME|never",
+              "Such as 600s or 1.5h; never keeps none, not even at the end. Default: 10m")
+      ->check(duration_from(1ms, true));
+  add_setting(app, "--keep-snapshots", options.keep_snapshots, "K", "How many to keep. Default: 2")
+      ->transform(between(1, 1'000'000));
+  add_setting(app, "--silence", options.silence, "TIME",
+              "Give up a member that says nothing for this long. Default: 4s")
+      ->check(duration_from(100ms, false));
+  add_script(app, options.script);
+  return &app;
+}
+
+CLI::App* add_check(CLI::App& shoal, CheckOptions& options) {
+  CLI::App& app =
+      *shoal.add_subcommand("check", "Say whether a script trains the same on many workers");
+  app.footer("Example:\n  shoal check train.py --epochs 5");
+  app.add_flag("--json", options.json, "Print the report as JSON");
+  add_script(app, options.script);
+  return &app;
+}
+
+CLI::App* add_serve(CLI::App& shoal, ServeOptions& options) {
+  CLI::App& app = *shoal.add_subcommand("serve", "Hold state for a live job, and train nothing");
+  app.footer("Example:\n  shoal serve shoal-runs/train");
+  app.add_option("DIR", options.live_dir, "The job's run folder, in place of the next three flags")
+      ->type_name("");
+  add_setting(app, "--join", options.join, "ADDR", "The address of the job's store");
+  add_setting(app, "--run-dir", options.run_dir, "DIR", "The job's run folder");
+  add_setting(app, "--token-file", options.token_file, "FILE",
+              "Has the job's secret. Default: the secret is in SHOAL_TOKEN");
+  add_transport(app, options.transport);
+  return &app;
+}
+
+CLI::App* add_status(CLI::App& shoal, StatusOptions& options) {
+  CLI::App& app = *shoal.add_subcommand("status", "Show a job's progress, members and protection");
+  app.footer("Example:\n  shoal status shoal-runs/train");
+  app.add_option("DIR", options.run_dir, "The job's run folder")->type_name("")->required();
+  app.add_flag("--json", options.json, "Print the status as JSON");
+  return &app;
+}
+
+CLI::App* add_export(CLI::App& shoal, ExportOptions& options) {
+  CLI::App& app = *shoal.add_subcommand("export", "Write the newest snapshot's weights to a file");
+  app.footer("Example:\n  shoal export shoal-runs/train model.safetensors");
+  app.add_option("DIR", options.run_dir, "The job's run folder")->type_name("")->required();
+  app.add_option("FILE", options.file, "The safetensors file to write")->type_name("")->required();
+  app.add_flag("--ema", options.ema, "Take the average that ema_decay keeps");
+  app.add_flag("--json", options.json, "Say what was written as JSON");
+  return &app;
+}
+
+// Takes out what follows SCRIPT, which CLI11 must not see: it would act on "--" and split "[a,b]".
+Names take_script_arguments(const CLI::App& command, Names& arguments) {
+  for (auto at = arguments.begin() + 1; at < arguments.end(); ++at) {
+    if (!at->starts_with('-')) {
+      Names rest(at + 1, arguments.end());
+      arguments.erase(at + 1, arguments.end());
+      return rest;
+    }
+    const CLI::Option* flag = command.get_option_no_throw(*at);
+    if (flag != nullptr && flag->get_items_expected_min() > 0 && at + 1 < arguments.end()) ++at;
+  }
+  return {};
+}
+
+}  // namespace
+
+Invocation parse_arguments(std::vector<std::string> arguments) {
+  CLI::App shoal("Train one PyTorch model on workers that differ in speed and may die.", "shoal");
+  shoal.set_version_flag("--version", "shoal " SHOAL_VERSION, "Print the version and exit");
+  shoal.footer("Example:\n  shoal run -n 4 train.py");
+  shoal.require_subcommand(0, 1);
+
+  RunOptions run;
+  CheckOptions check;
+  ServeOptions serve;
+  StatusOptions status;
+  ExportOptions export_options;
+  Invocation chosen;
+  const auto on = [&chosen](CLI::App* command, auto& options) {
+    return command->callback([&chosen, &options] { chosen = options; });
+  };
+  const CLI::App* run_command = on(add_run(shoal, run), run);
+  const CLI::App* check_command = on(add_check(shoal, check), check);
+  on(add_serve(shoal, serve), serve);
+  on(add_status(shoal, status), status);
+  on(add_export(shoal, export_options), export_options);
+
+  const std::string name = arguments.empty() ? "" : arguments.front();
+  if (name == "run") run.script.arguments = take_script_arguments(*run_command, arguments);
+  if (name == "check") check.script.arguments = take_script_arguments(*check_command, arguments);
+  std::ranges::reverse(arguments);  // as CLI11 wants them
+  try {
+    shoal.parse(arguments);
+  } catch (const CLI::CallForHelp&) {
+    return PrintOptions{shoal.help()};
+  } catch (const CLI::CallForVersion& version) {
+    return PrintOptions{std::string(version.what()) + '\n'};
+  } catch (const CLI::ParseError& error) {
+    const auto commands = shoal.get_subcommands();
+    throw InputError("{}\nSee `shoal {}--help`.", error.what(),
+                     commands.empty() ? "" : commands.front()->get_name() + ' ');
+  }
+  if (shoal.get_subcommands().empty()) throw InputError("name a command\n{}", shoal.help());
+  return chosen;
+}
+
+}  // namespace shoal::cli

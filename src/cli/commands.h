@@ -1,0 +1,84 @@
+// The commands of `shoal`. Each returns its exit status, or throws: InputError makes status 2, and
+// anything else 1. arguments.cc turns the command line into their options.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/time.h"
+
+namespace shoal::cli {
+
+inline constexpr int kExitDone = 0;
+inline constexpr int kExitFailed = 1;
+inline constexpr int kExitUsage = 2;
+inline constexpr int kExitStopped = 75;  // EX_TEMPFAIL: the job can be resumed
+
+inline constexpr int kMostWorkers = 256;
+
+struct Script {
+  std::string python;  // empty for the default
+  std::string path;
+  std::vector<std::string> arguments;
+};
+
+struct RunOptions {
+  Script script;
+  std::optional<unsigned> workers;
+  std::optional<unsigned> redundancy;
+  std::string run_dir;  // empty for the default
+  bool fresh = false;
+  std::string encoding = "auto";
+  unsigned restarts = 3;
+  std::string transport = "auto";
+  std::string sync = "exact";
+  std::string snapshot_every = "10m";
+  unsigned keep_snapshots = 2;
+  std::string silence = "4s";
+};
+
+struct CheckOptions {
+  Script script;
+  bool json = false;
+};
+
+struct ServeOptions {
+  std::string live_dir;
+  std::string join;
+  std::string run_dir;
+  std::string token_file;
+  std::string transport = "auto";
+};
+
+struct StatusOptions {
+  std::string run_dir;
+  bool json = false;
+};
+
+struct ExportOptions {
+  std::string run_dir;
+  std::string file;
+  bool ema = false;
+  bool json = false;
+};
+
+// --help and --version.
+struct PrintOptions {
+  std::string text;
+};
+
+using Invocation = std::variant<PrintOptions, RunOptions, CheckOptions, ServeOptions, StatusOptions,
+                                ExportOptions>;
+
+// `arguments` lacks the program's name. Throws InputError.
+Invocation parse_arguments(std::vector<std::string> arguments);
+
+int execute(const RunOptions& options);
+int execute(const CheckOptions& options);
+int execute(const ServeOptions& options);
+int execute(const StatusOptions& options);
+int execute(const ExportOptions& options);
+
+}  // namespace shoal::cli

@@ -1,0 +1,142 @@
+#include "cli/wording.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/policy.h"
+
+namespace shoal::cli {
+namespace {
+
+using store::JobState;
+using store::JobStatus;
+
+std::string rate_of(double samples_per_s) {
+  return fmt::format("{:.{}f}", samples_per_s, samples_per_s < 100 ? 1 : 0);
+}
+
+std::string metrics_of(const JobStatus& status) {
+  std::string text;
+  for (const auto& [name, value] : status.metrics) text += fmt::format("  {} {:.4g}", name, value);
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' '; }, ' ');
+  return text;
+}
+
+std::string member_table(const JobStatus& status) {
+  constexpr auto kRow = "{:<7} {:<18} {:>8} {:>7} {:>10} {:>10}{}\n";
+  std::string text = fmt::format(kRow, "member", "role", "pid", "share", "samples/s", "holds", "");
+  for (const store::MemberStatus& member : status.members) {
+    const bool trains = member.worker >= 0;
+    const std::string role =
+        trains ? fmt::format("worker {}{}", member.worker, member.leader ? ", leader" : "")
+               : "server";
+    text +=
+        fmt::format(kRow, member.member, role, member.pid,
+                    trains ? fmt::format("{:.1f}%", 100 * member.share) : "-",
+                    trains ? rate_of(member.samples_per_s) : "-", format_bytes(member.held_bytes),
+                    member.gpu.empty() ? "" : "  " + member.gpu);
+  }
+  return text;
+}
+
+std::string with_reason(const std::string& text, const std::string& reason) {
+  return reason.empty() ? text : text + ": " + reason;
+}
+
+}  // namespace
+
+std::string counted(std::uint64_t count, const char* noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string progress_line(const JobStatus& status) {
+  const auto workers = std::ranges::count_if(
+      status.members, [](const store::MemberStatus& member) { return member.worker >= 0; });
+  return fmt::format("step {}  epoch {}  {} samples/s  {}{}", status.step, status.epoch,
+                     rate_of(status.samples_per_s), counted(workers, "worker"), metrics_of(status));
+}
+
+std::string share_table(const JobStatus& status) {
+  double total = 0;
+  for (const auto& [worker, samples] : status.samples) total += static_cast<double>(samples);
+  if (total == 0) return {};
+  std::string text = "worker     samples   share\n";
+  for (const auto& [worker, samples] : status.samples) {
+    text += fmt::format("{:>6} {:>11} {:>6.1f}%\n", worker, samples,
+                        100 * static_cast<double>(samples) / total);
+  }
+  return text;
+}
+
+std::string status_page(const JobStatus& status) {
+  const bool live = status.state == JobState::Live;
+  std::string text;
+  const auto row = [&](const char* label, const std::string& value) {
+    text += fmt::format("{:<11} {}\n", label, value);
+  };
+  row("state", status.state == JobState::LauncherGone
+                   ? "launcher gone: the job ended without saving; its command resumes it"
+                   : with_reason(std::string(name_of(status.state)), status.reason));
+  row("step", fmt::format("{} (epoch {})", status.step, status.epoch));
+  if (live) row("speed", rate_of(status.samples_per_s) + " samples/s");
+  if (!status.metrics.empty()) row("metrics", metrics_of(status).substr(2));
+  if (live && !status.domain.empty()) {
+    row("protection", fmt::format("can take {} more loss{} (failure domain: {}; redundancy {})",
+                                  status.spare_losses, status.spare_losses == 1 ? "" : "es",
+                                  status.domain, status.redundancy));
+  }
+  row("snapshot", status.snapshot.empty()
+                      ? "none"
+                      : fmt::format("step {} ({})", status.snapshot_step, status.snapshot));
+  const std::string table = live ? member_table(status) : share_table(status);
+  return table.empty() ? text : text + '\n' + table;
+}
+
+Closing closing_of(const Conclusion& conclusion, const JobStatus& status,
+                   const std::string& run_dir, bool fresh) {
+  const bool saved = !status.snapshot.empty();
+  const std::string resume =
+      saved ? fmt::format("The same command{} resumes from step {}.",
+                          fresh ? " without --fresh" : "", status.snapshot_step)
+            : "There is no snapshot, so the same command starts from the beginning.";
+  const std::string logs = fmt::format("The workers' logs are in {}/logs.", run_dir);
+  const auto lines = [&](const std::string& what, const std::string& next) {
+    return with_reason(what, conclusion.reason) + '\n' + next;
+  };
+  const auto failed = [&](const std::string& what) {
+    return Closing{kExitFailed, JobState::Failed, lines(what, saved ? logs + ' ' + resume : logs)};
+  };
+
+  switch (conclusion.ending) {
+    case Ending::Finished:
+      return {kExitDone, JobState::Finished, "finished after " + counted(status.step, "step")};
+    case Ending::FailedAfterLoop:
+      return {kExitFailed, JobState::Failed,
+              lines("the training loop ended, but the script did not finish",
+                    saved ? fmt::format("`shoal export {} FILE` writes the weights of step {}.",
+                                        run_dir, status.snapshot_step)
+                          : "There is no snapshot for `shoal export` to take the weights from.")};
+    case Ending::Stopped:
+      return {kExitStopped, JobState::Stopped,
+              lines(fmt::format("stopped at step {}", status.step), resume)};
+    case Ending::Lost:
+      return {saved ? kExitStopped : kExitFailed, saved ? JobState::Stopped : JobState::Failed,
+              lines("the job's state was lost, and no worker is left to go on", resume)};
+    case Ending::Raised:
+      return failed("the job failed, because the script did");
+    case Ending::AllDied:
+      return failed("the job failed, because no worker is left");
+    case Ending::NoJob:
+      return {kExitFailed, JobState::Failed,
+              "the script ended without making a shoal.Job and training with it"};
+    case Ending::Failed:
+      break;
+  }
+  return failed("the job failed");
+}
+
+}  // namespace shoal::cli
