@@ -28,7 +28,7 @@ class Traceback {
   std::vector<std::string> lines_;
   std::string identity_;
   std::size_t bytes_ = 0;
-  bool in_frames_ = false;
+  bool in_frames_ = true;
   Time complete_at_;
   Time latest_;
 };

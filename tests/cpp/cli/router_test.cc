@@ -96,6 +96,15 @@ TEST_F(RouterTest, ShowsEachDistinctTracebackOnce) {
   EXPECT_FALSE(router.was_in_a_traceback("good"));
 }
 
+TEST_F(RouterTest, ASyntaxErrorIsATracebackToo) {
+  const std::string error = "  File \"a.py\", line 1\n    def f(:\nSyntaxError: invalid syntax\n";
+  for (const unsigned worker : {1, 0, 0}) {
+    print(worker, error, Stream::Err);
+    router.on_exit(worker, now);
+  }
+  EXPECT_EQ(err, error);
+}
+
 TEST_F(RouterTest, LastWordsAreShownUnlessTheLeaderSaidThem) {
   print(0, "usage: a.py\n", Stream::Err);
   print(1, "usage: a.py\nno data\n", Stream::Err);
