@@ -1,0 +1,80 @@
+# The everyday commands. `make help` lists them.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help setup demo test lint format sanitize asan tsan wheel bench clean
+
+JOBS ?= $(shell nproc)
+DEV := build/dev
+CXX_FILES = $(shell find src tests bench -name '*.cc' -o -name '*.h')
+CTEST := ctest --output-on-failure --no-tests=error --parallel $(JOBS) --test-dir
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+# With relative paths, clones and the wheel's tree share one compiler cache.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+
+help: ## List these commands
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+
+setup: ## Install missing system packages, make .venv, and build Shoal into it
+	@scripts/setup.sh $(DEV) '$(TARGETS)'
+
+demo: TARGETS := _core;shoal
+demo: setup ## Train a small network on four unequal workers
+	examples/demo.sh
+
+test: setup ## Run the C++ and Python tests
+	$(CTEST) $(DEV)
+	.venv/bin/pytest tests/python
+
+lint: setup ## Check format, clang-tidy, ruff and mypy
+	@scripts/install-packages.sh lint
+	@clang-format --dry-run --Werror $(CXX_FILES)
+	.venv/bin/ruff format --check .
+	.venv/bin/ruff check .
+	.venv/bin/mypy
+	.venv/bin/python scripts/tidy.py --jobs $(JOBS) $(DEV)
+
+format: ## Format all C++ and Python
+	@scripts/install-packages.sh lint
+	@clang-format -i $(CXX_FILES)
+	.venv/bin/ruff check --select I --fix .
+	.venv/bin/ruff format .
+
+sanitize: asan tsan ## Run the C++ tests under ASan with UBSan, and under TSan
+
+# -Og compiles as fast as -O0, and in two thirds of the time of -O1.
+# Older sanitizer runtimes crash at start under the wider address randomisation of newer kernels.
+# Some containers forbid turning it off.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+asan: SANITIZERS := address,undefined
+tsan: SANITIZERS := thread
+asan tsan:
+	@scripts/install-packages.sh build test cache
+	cmake -S . -B build/$@ -G Ninja -DSHOAL_TESTS=ON -DSHOAL_SANITIZE=$(SANITIZERS) \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS='-Og -g1 -D_GLIBCXX_ASSERTIONS'
+	cmake --build build/$@
+	$(FIXED_ADDRESSES) $(CTEST) build/$@
+
+wheel: TARGETS := _core;shoal
+wheel: setup ## Build a wheel that carries its own libraries, in dist/
+	.venv/bin/pip install --quiet --disable-pip-version-check 'auditwheel>=6.3' patchelf
+	rm -rf build/bare-wheel
+	.venv/bin/python -m build --wheel --no-isolation -Cbuild-dir=build/wheel -o build/bare-wheel
+	.venv/bin/auditwheel repair --wheel-dir dist build/bare-wheel/*.whl
+
+bench: TARGETS := _core;shoal
+bench: setup ## Run the benchmarks, on a machine that is otherwise idle
+	@scripts/install-packages.sh bench
+	cmake -S . -B build/bench -G Ninja -DSHOAL_BENCHMARKS=ON
+	cmake --build build/bench --target kernels_bench
+	build/bench/bench/kernels_bench
+	.venv/bin/python bench/kernel.py
+	.venv/bin/python bench/compare.py
+
+clean: ## Remove what was built, but not .venv
+	rm -rf build dist
