@@ -76,7 +76,7 @@ void remove_one(std::vector<int>& values, int value) {
 
 }  // namespace
 
-Descriptor::Descriptor(const std::function<int()>& open) {
+GuardedDescriptor::GuardedDescriptor(const std::function<int()>& open) {
   auto lock = hold_off_forks();
   number_ = open();
   const int error = errno;
@@ -85,8 +85,8 @@ Descriptor::Descriptor(const std::function<int()>& open) {
   errno = error;
 }
 
-std::array<Descriptor, 2> Descriptor::open_pipe() {
-  std::array<Descriptor, 2> ends;
+std::array<GuardedDescriptor, 2> GuardedDescriptor::open_pipe() {
+  std::array<GuardedDescriptor, 2> ends;
   std::array<int, 2> numbers{};
   const auto lock = hold_off_forks();
   if (::pipe2(numbers.data(), O_NONBLOCK | O_CLOEXEC) == 0) {
@@ -97,15 +97,16 @@ std::array<Descriptor, 2> Descriptor::open_pipe() {
   return ends;
 }
 
-Descriptor::Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+GuardedDescriptor::GuardedDescriptor(GuardedDescriptor&& other) noexcept
+    : number_(std::exchange(other.number_, -1)) {}
 
-Descriptor& Descriptor::operator=(Descriptor&& other) noexcept {
-  Descriptor incoming(std::move(other));
+GuardedDescriptor& GuardedDescriptor::operator=(GuardedDescriptor&& other) noexcept {
+  GuardedDescriptor incoming(std::move(other));
   std::swap(number_, incoming.number_);
   return *this;
 }
 
-Descriptor::~Descriptor() {
+GuardedDescriptor::~GuardedDescriptor() {
   if (number_ < 0) return;
   const auto lock = hold_off_forks();
   remove_one(registry().descriptors, number_);

@@ -9,17 +9,17 @@
 namespace shoal::net {
 
 // Owns a file descriptor. In a forked child, its number refers to /dev/null instead.
-class Descriptor {
+class GuardedDescriptor {
  public:
-  Descriptor() = default;
+  GuardedDescriptor() = default;
   // Calls `open` while no thread can fork. If it returns -1, this is empty and errno says why.
-  explicit Descriptor(const std::function<int()>& open);
-  Descriptor(Descriptor&& other) noexcept;
-  Descriptor& operator=(Descriptor&& other) noexcept;
-  ~Descriptor();
+  explicit GuardedDescriptor(const std::function<int()>& open);
+  GuardedDescriptor(GuardedDescriptor&& other) noexcept;
+  GuardedDescriptor& operator=(GuardedDescriptor&& other) noexcept;
+  ~GuardedDescriptor();
 
   // The reading end, then the writing end. Both are empty on failure.
-  static std::array<Descriptor, 2> open_pipe();
+  static std::array<GuardedDescriptor, 2> open_pipe();
 
   [[nodiscard]] int get() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }

@@ -49,7 +49,7 @@ bool PageLender::wants(Bytes bytes) const {
 
 bool PageLender::fill_pipe(Bytes bytes) {
   if (!pipe_[0]) {
-    pipe_ = Descriptor::open_pipe();
+    pipe_ = GuardedDescriptor::open_pipe();
     if (!pipe_[0] || ::fcntl(pipe_[1].get(), F_SETPIPE_SZ, kPipeBytes) < 0) return false;
   }
   const iovec part{const_cast<std::byte*>(bytes.data()), bytes.size()};

@@ -25,7 +25,7 @@ class PageLender {
  private:
   bool fill_pipe(Bytes bytes);
 
-  std::array<Descriptor, 2> pipe_;
+  std::array<GuardedDescriptor, 2> pipe_;
   std::size_t in_pipe_ = 0;  // the first bytes of the next write
   bool forbidden_ = false;
 };

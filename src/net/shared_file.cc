@@ -99,7 +99,7 @@ std::shared_ptr<PeerFile> PeerFile::open(const Offer& offer) {
   // If the peer is elsewhere, the path may name a device or a pipe, which opening would disturb.
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return nullptr;
-  Descriptor file([&] { return ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC); });
+  GuardedDescriptor file([&] { return ::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC); });
   if (!file) return nullptr;
 
   decltype(offer.identity) identity{};
@@ -113,7 +113,7 @@ std::shared_ptr<PeerFile> PeerFile::open(const Offer& offer) {
   return std::make_shared<PeerFile>(std::move(file), std::move(mapping));
 }
 
-PeerFile::PeerFile(Descriptor file, Mapping mapping)
+PeerFile::PeerFile(GuardedDescriptor file, Mapping mapping)
     : file_(std::move(file)), mapping_(std::move(mapping)) {}
 
 std::optional<Bytes> PeerFile::view(std::uint64_t offset, std::uint64_t length) {

@@ -44,7 +44,7 @@ class SharedFile {
   void grow_to(std::uint64_t size);
 
   std::string directory_;
-  Descriptor file_;
+  GuardedDescriptor file_;
   Mapping mapping_;
   Offer offer_;
   std::uint64_t size_ = 0;
@@ -57,13 +57,13 @@ class PeerFile {
   // Null if the offered file cannot be reached from this process.
   static std::shared_ptr<PeerFile> open(const Offer& offer);
 
-  PeerFile(Descriptor file, Mapping mapping);
+  PeerFile(GuardedDescriptor file, Mapping mapping);
 
   // Empty if the range is not within the file.
   std::optional<Bytes> view(std::uint64_t offset, std::uint64_t length);
 
  private:
-  Descriptor file_;
+  GuardedDescriptor file_;
   Mapping mapping_;
   std::uint64_t known_size_ = 0;
 };

@@ -22,12 +22,12 @@ constexpr int kIdleSeconds = 2;
 constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
 // Each option only improves a link, so one that the system lacks is no error.
-void set_option(const Descriptor& socket, int level, int name, int value) {
+void set_option(const GuardedDescriptor& socket, int level, int name, int value) {
   ::setsockopt(socket.get(), level, name, &value, sizeof value);
 }
 
-Descriptor open_socket() {
-  Descriptor socket([] { return ::socket(AF_INET, SOCK_STREAM | kFlags, 0); });
+GuardedDescriptor open_socket() {
+  GuardedDescriptor socket([] { return ::socket(AF_INET, SOCK_STREAM | kFlags, 0); });
   if (!socket) throw Error("cannot open a socket: {}", describe_errno(errno));
   // Accepted sockets inherit all of this from their listener.
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
@@ -41,7 +41,7 @@ Descriptor open_socket() {
 }
 
 // Nothing is congested within a host. BBR, the default of many clouds, would pace it regardless.
-void tune_for_loopback(const Descriptor& socket) {
+void tune_for_loopback(const GuardedDescriptor& socket) {
   constexpr std::string_view kUnpaced = "reno";
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
 }
@@ -72,7 +72,7 @@ sockaddr_in parse(const std::string& text) {
 }  // namespace
 
 Socket listen_on_loopback() {
-  Descriptor socket = open_socket();
+  GuardedDescriptor socket = open_socket();
   tune_for_loopback(socket);
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   socklen_t size = sizeof address;
@@ -85,7 +85,7 @@ Socket listen_on_loopback() {
 
 Socket dial(const std::string& address) {
   sockaddr_in peer = parse(address);
-  Descriptor socket = open_socket();
+  GuardedDescriptor socket = open_socket();
   if (ntohl(peer.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET) tune_for_loopback(socket);
   if (::connect(socket.get(), generic(peer), sizeof peer) != 0 && errno != EINPROGRESS) {
     throw Error("{}: {}", address, describe_errno(errno));
@@ -96,7 +96,7 @@ Socket dial(const std::string& address) {
 Socket accept_from(const Socket& listener) {
   sockaddr_in peer{};
   socklen_t size = sizeof peer;
-  Descriptor socket(
+  GuardedDescriptor socket(
       [&] { return ::accept4(listener.descriptor.get(), generic(peer), &size, kFlags); });
   if (socket) return {std::move(socket), to_text(peer)};
   if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return {};

@@ -8,7 +8,7 @@
 namespace shoal::net {
 
 struct Socket {
-  Descriptor descriptor;
+  GuardedDescriptor descriptor;
   std::string address;  // "IP:PORT": a listener's own, else the peer's
 };
 

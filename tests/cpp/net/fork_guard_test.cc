@@ -82,9 +82,9 @@ TEST(Fork, LinksWorkAndEndWhileAChildLives) {
 TEST(Fork, NoDescriptorSlipsThroughWhileAnotherThreadOpensAndCloses) {
   const int before = count_sockets_and_unnamed_files();
   const auto open_socket = [] { return ::socket(AF_INET, SOCK_STREAM, 0); };
-  const Descriptor steady(open_socket);
+  const GuardedDescriptor steady(open_socket);
   const std::jthread churn([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) const Descriptor brief(open_socket);
+    while (!stop.stop_requested()) const GuardedDescriptor brief(open_socket);
   });
   for (int i = 0; i < 50; ++i) {
     ASSERT_EQ(WEXITSTATUS(Child(count_sockets_and_unnamed_files).wait()), before);

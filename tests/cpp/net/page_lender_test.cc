@@ -51,7 +51,8 @@ TEST(PageLender, PayloadsAreCopiedWhereLendingIsForbidden) {
 }
 
 TEST(PageLender, ABrokenSocketIsAnErrorAndNotASignal) {
-  const Descriptor unconnected([] { return ::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0); });
+  const GuardedDescriptor unconnected(
+      [] { return ::socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0); });
   const std::vector<std::byte> bytes(std::size_t{1} << 20);
   PageLender lender;
   const ssize_t written = lender.write(unconnected.get(), bytes);
