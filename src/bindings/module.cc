@@ -1,0 +1,249 @@
+// shoal._core: a worker's engine, for the Python package alone. Tensors cross by DLPack, so this
+// does not link PyTorch. python/shoal/_core.pyi describes each call.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include "bindings/records.h"
+#include "kernels/kernels.h"
+#include "runtime/node.h"
+
+namespace shoal::bindings {
+namespace {
+
+namespace nb = nanobind;
+using engine::Delivery;
+using engine::Member;
+using Floats = nb::ndarray<float, nb::c_contig, nb::device::cpu>;
+using View = nb::ndarray<nb::numpy, float, nb::ndim<1>>;
+using Piece = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t>;
+
+std::span<float> span_of(const Floats& array) { return {array.data(), array.size()}; }
+
+// Room for one parameter's gradient, where peers on this host can read it.
+struct Array {
+  std::shared_ptr<net::Arena> arena;
+  net::Block block;
+};
+
+struct Answer : Delivery {
+  bool leads = false;
+};
+
+class Engine {
+ public:
+  Engine(std::string store, std::string token, std::filesystem::path run_dir, bool shared_memory,
+         int worker, std::size_t threads, std::vector<int> signals)
+      : node_(std::make_unique<runtime::Node>(
+            runtime::NodeOptions{std::move(store), std::move(token), std::move(run_dir),
+                                 shared_memory, worker, threads, std::move(signals)})) {}
+  ~Engine() { close(); }
+
+  void close() {
+    // A forked child has the object, but not its threads.
+    if (getpid() != pid_) static_cast<void>(node_.release());
+    node_.reset();
+  }
+
+  runtime::Node& node() {
+    if (!node_ || getpid() != pid_)
+      throw Error("this job is closed, or belongs to another process");
+    return *node_;
+  }
+
+  template <class Call>
+  void tell(Call call) {
+    node().post([call = std::move(call)](Member& member) mutable { call(member.worker()); });
+  }
+
+  // The engine reads or writes these arrays later, so they are kept alive here.
+  void bind(std::uint32_t parameter, const Floats& array) {
+    tell([parameter, values = span_of(array)](auto& worker) { worker.bind(parameter, values); });
+    bound_[parameter] = array;
+  }
+
+  void offer(std::uint32_t parameter, wire::Slot slot, const Floats& array) {
+    tell([=, values = span_of(array)](auto& worker) { worker.offer(parameter, slot, values); });
+    offered_.push_back(array);
+  }
+
+  nb::object wait(double seconds) {
+    runtime::Node& running = node();
+    auto event = [&] {
+      const nb::gil_scoped_release unlocked;
+      return running.wait(from_seconds(seconds));
+    }();
+    if (auto* exit = std::get_if<engine::Exit>(&event)) return nb::cast(std::move(*exit));
+    auto* delivery = std::get_if<Delivery>(&event);
+    if (delivery == nullptr) return nb::none();
+    offered_.clear();
+    const bool leads = delivery->ledger && delivery->ledger->leader == running.id();
+    return nb::cast(Answer{std::move(*delivery), leads});
+  }
+
+  void seal(std::uint64_t share, wire::SealedT sealed,
+            const std::vector<std::pair<const Array*, bool>>& arrays) {
+    std::vector<engine::GradientArray> gradients;
+    for (const auto& [array, as_pushed] : arrays) {
+      gradients.push_back({sealed.touched.at(gradients.size()), array->block.floats(), as_pushed});
+    }
+    tell([share, sealed = std::move(sealed), gradients = std::move(gradients)](
+             auto& worker) mutable { worker.seal(ShareId{share}, std::move(sealed), gradients); });
+  }
+
+ private:
+  const pid_t pid_ = getpid();
+  std::map<std::uint32_t, Floats> bound_;
+  std::vector<Floats> offered_;
+  std::unique_ptr<runtime::Node> node_;
+};
+
+std::vector<Piece> pieces_of(const std::vector<wire::Piece>& pieces) {
+  std::vector<Piece> tuples;
+  tuples.reserve(pieces.size());
+  for (const wire::Piece& piece : pieces)
+    tuples.emplace_back(piece.step(), piece.begin(), piece.end());
+  return tuples;
+}
+
+void bind_arrays(nb::module_& module) {
+  const auto unlocked = nb::call_guard<nb::gil_scoped_release>();
+  module.def(
+      "change_mark", [](const Floats& array) { return kernels::change_mark(span_of(array)); },
+      unlocked);
+  module.def(
+      "fingerprint",
+      [](const nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>& array) {
+        return fingerprint({static_cast<const std::byte*>(array.data()), array.nbytes()});
+      },
+      unlocked);
+  nb::class_<Array>(module, "Array")
+      .def(
+          "numpy",
+          [](Array& self) {
+            return View(self.block.floats().data(), {self.block.floats().size()});
+          },
+          nb::rv_policy::reference_internal)
+      .def(
+          "mark", [](const Array& self) { return kernels::change_mark(self.block.floats()); },
+          unlocked)
+      .def(
+          "fill",
+          [](Array& self, const Floats& from, bool mark) -> std::uint64_t {
+            if (from.size() != self.block.floats().size())
+              throw Error("the gradient has the wrong size");
+            if (mark) return kernels::copy_and_mark(span_of(from), self.block.floats().data());
+            kernels::stream_copy(span_of(from), self.block.floats().data());
+            return 0;
+          },
+          unlocked);
+}
+
+void bind_events(nb::module_& module) {
+  nb::class_<engine::Exit>(module, "Exit")
+      .def_prop_ro("outcome", [](const engine::Exit& self) { return self.verdict.outcome; })
+      .def_prop_ro("reason", [](const engine::Exit& self) { return self.verdict.reason; });
+  nb::class_<Answer>(module, "Answer")
+      .def_prop_ro("reply", [](const Answer& self) { return self.answer.reply; })
+      .def_prop_ro("load", [](const Answer& self) { return self.answer.load; })
+      .def_prop_ro("yes", [](const Answer& self) { return self.answer.yes; })
+      .def_prop_ro("text", [](const Answer& self) { return self.answer.text; })
+      .def_prop_ro("epoch", [](const Answer& self) { return self.answer.epoch; })
+      .def_prop_ro(
+          "share",
+          [](const Answer& self) { return static_cast<std::uint64_t>(self.answer.share.id()); })
+      .def_prop_ro("pieces", [](const Answer& self) { return pieces_of(self.answer.pieces); })
+      .def_prop_ro("upcoming", [](const Answer& self) { return pieces_of(self.answer.upcoming); })
+      .def_prop_ro("parameters", [](const Answer& self) { return self.answer.parameters; })
+      .def_prop_ro("changed", [](const Answer& self) { return self.changed; })
+      .def_prop_ro("leads", [](const Answer& self) { return self.leads; })
+      .def_prop_ro("ledger", [](const Answer& self) { return self.ledger.get(); })
+      .def_prop_ro(
+          "replica",
+          [](const Answer& self) { return nb::bytes(self.replica.data(), self.replica.size()); })
+      .def("take_slot", [](Answer& self, std::uint32_t parameter, wire::Slot slot) {
+        auto* values =
+            new std::vector(std::move(self.slots.at(parameter).at(static_cast<std::size_t>(slot))));
+        const nb::capsule owner(
+            values, [](void* p) noexcept { delete static_cast<std::vector<float>*>(p); });
+        return View(values->data(), {values->size()}, owner);
+      });
+}
+
+void bind_engine(nb::module_& module) {
+  nb::class_<Engine>(module, "Engine")
+      .def(nb::init<std::string, std::string, std::filesystem::path, bool, int, std::size_t,
+                    std::vector<int>>())
+      .def("close", &Engine::close, nb::call_guard<nb::gil_scoped_release>())
+      .def("bind", &Engine::bind, nb::arg(), nb::arg().noconvert())
+      .def("offer", &Engine::offer)
+      .def("wait", &Engine::wait)
+      .def("seal", &Engine::seal)
+      .def("ask",
+           [](Engine& self, wire::RequestT request) {
+             self.tell([request = std::move(request)](auto& worker) mutable {
+               worker.ask(std::move(request));
+             });
+           })
+      .def("enter",
+           [](Engine& self, std::uint64_t epoch,
+              const std::vector<std::pair<std::uint64_t, std::uint64_t>>& runs,
+              std::uint64_t order) {
+             wire::EnterT enter{{}, epoch, {}, order};
+             for (const auto& [count, samples] : runs) enter.runs.emplace_back(count, samples);
+             self.tell([enter = std::move(enter)](auto& worker) { worker.enter(enter); });
+           })
+      .def("donate",
+           [](Engine& self, const nb::bytes& bytes) {
+             const auto* data = static_cast<const std::byte*>(bytes.data());
+             auto replica =
+                 std::make_shared<const std::vector<std::byte>>(data, data + bytes.size());
+             self.tell([replica = std::move(replica)](auto& worker) { worker.donate(replica); });
+           })
+      .def("allocate",
+           [](Engine& self, std::size_t elements) {
+             const auto& arena = self.node().memory();
+             return Array{arena, arena->allocate(elements * sizeof(float))};
+           })
+      .def("push",
+           [](Engine& self, std::uint64_t share, std::uint32_t parameter, const Array& array) {
+             const engine::GradientArray gradient{parameter, array.block.floats()};
+             self.tell([share, gradient](auto& worker) { worker.push(ShareId{share}, gradient); });
+           })
+      .def("observe_piece",
+           [](Engine& self, std::uint64_t samples, double seconds) {
+             self.tell([=](auto& worker) { worker.observe_piece(samples, seconds); });
+           })
+      .def("notify",
+           [](Engine& self, const std::string& text, bool warning) {
+             self.node().post(
+                 [=](Member& member) { warning ? member.warn(text) : member.inform(text); });
+           })
+      .def("leave", [](Engine& self) { self.node().post([](Member& member) { member.leave(); }); })
+      .def("set_in_piece", [](Engine& self, bool in_piece) { self.node().set_in_piece(in_piece); })
+      .def_prop_ro(
+          "running_share",
+          [](Engine& self) { return static_cast<std::uint64_t>(self.node().running_share()); })
+      .def_prop_ro("uses_sockets", [](Engine& self) { return self.node().uses_sockets(); })
+      .def_prop_ro("footprint", [](Engine& self) { return self.node().memory()->footprint(); });
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  // A script may keep its job until the interpreter is gone.
+  nb::set_leak_warnings(false);
+  module.attr("Error") = nb::exception<Error>(module, "Error");
+  bind_records(module);
+  bind_arrays(module);
+  bind_events(module);
+  bind_engine(module);
+}
+
+}  // namespace shoal::bindings

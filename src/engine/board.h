@@ -1,0 +1,62 @@
+// The open step's shares: who has which, and when enough are sealed.
+//
+// A share is never called off. When its worker is late, away or dead, its samples are given out
+// again, and the step takes whichever sealed shares first cover the batch exactly once.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "engine/office.h"
+#include "engine/planner.h"
+
+namespace shoal::engine {
+
+struct SealedShare {
+  std::size_t peer = 0;
+  wire::SealedT sealed;
+};
+
+class Board {
+ public:
+  explicit Board(Office& office) : office_(office), planner_(office) {}
+
+  void on_running(Peer& peer, const wire::Share& share);
+  void on_sealed(Peer& peer, wire::SealedT sealed);
+  void on_given_up(const Peer& peer);
+  // Drops all that belongs to turns before the ledger's.
+  void on_turn();
+
+  // The shares that make up the step, in the order of their samples, or none yet.
+  const std::vector<SealedShare>& cover(const wire::EnterT& epoch);
+
+  // Sees to it that every sample is meant for one of the `present` peers, or under way.
+  void plan(const wire::EnterT& epoch, const std::vector<std::size_t>& present);
+  [[nodiscard]] bool is_open() const { return opened_; }
+  // Fills in the peer's next share, if it has one.
+  bool grant(Peer& peer, wire::AnswerT& answer);
+
+ private:
+  struct Running {
+    std::size_t peer = 0;
+    wire::Share share;
+    Time finish;  // as predicted
+    bool late = false;
+  };
+
+  [[nodiscard]] std::optional<sync::Cost> cost_of(const Peer& peer) const;
+  void fill_gaps(sync::Interval batch, const std::vector<std::size_t>& present);
+
+  Office& office_;
+  Planner planner_;
+  std::vector<Lot> lots_;  // not yet granted
+  std::vector<Running> running_;
+  std::vector<SealedShare> sealed_;
+  std::vector<SealedShare> cover_;
+  bool opened_ = false;
+  bool may_have_gaps_ = false;
+  bool newly_sealed_ = false;
+};
+
+}  // namespace shoal::engine

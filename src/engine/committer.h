@@ -1,0 +1,41 @@
+// Takes one step from sealed to committed: every holder prepares, and then the ledger moves on.
+//
+// One phase is enough for the commit itself. A ledger exists only after every holder has the
+// step's sums, and each view begins by asking all its members for their ledgers. So if any
+// survivor has applied the step, all the others can and do; if none has, it never happened. The
+// store hears of a step only when every member has it.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/board.h"
+#include "engine/office.h"
+
+namespace shoal::engine {
+
+class Committer {
+ public:
+  explicit Committer(Office& office) : office_(office) {}
+
+  // Throws shoal::Error if the shares disagree on the optimizer's values.
+  void prepare(std::span<const SealedShare> cover);
+  void on_prepared(const wire::PreparedT& prepared);
+
+  [[nodiscard]] bool preparing() const { return attempt_ != 0; }
+  [[nodiscard]] bool prepared() const { return awaited_ == 0; }
+
+  // Writes the step into the ledger. Throws shoal::Error if training cannot get past a NaN.
+  void commit(std::span<const SealedShare> cover);
+
+ private:
+  [[nodiscard]] std::string blame(std::span<const SealedShare> cover) const;
+
+  Office& office_;
+  std::uint64_t attempt_ = 0;
+  std::size_t awaited_ = 0;
+  std::vector<wire::ChunkNorm> norms_;
+};
+
+}  // namespace shoal::engine

@@ -1,0 +1,86 @@
+// What the parts of one member have in common: the view, and the coordinator's latest word.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+#include "engine/host.h"
+#include "engine/layout.h"
+#include "engine/wire.h"
+#include "net/payload.h"
+
+namespace shoal::engine {
+
+struct Context {
+  explicit Context(Host& outside) : host(outside) {}
+
+  Host& host;
+  // 0 while the member is in no view.
+  std::uint64_t view_number = 0;
+  wire::ViewT view;
+  std::shared_ptr<const wire::CharterT> charter;
+  Layout layout;
+  std::shared_ptr<const wire::LedgerT> ledger;
+  // Empty until this view's coordinator has sent one.
+  wire::PlacementT placement;
+  unsigned saves_running = 0;
+
+  [[nodiscard]] MemberId me() const { return view.you; }
+
+  // The chunk's owner, then its mirrors.
+  [[nodiscard]] std::span<const MemberId> holders(std::uint32_t chunk) const {
+    if (chunk + std::size_t{1} >= placement.starts.size()) return {};
+    const std::uint32_t begin = placement.starts[chunk];
+    return std::span(placement.holders).subspan(begin, placement.starts[chunk + 1] - begin);
+  }
+
+  // MemberId::Store if the chunk has no holder.
+  [[nodiscard]] MemberId owner(std::uint32_t chunk) const {
+    const auto all = holders(chunk);
+    return all.empty() ? MemberId::Store : all.front();
+  }
+
+  template <class Body>
+  void send(MemberId to, Body body, Bytes payload = {}) const {
+    if (view_number != 0) host.send(to, make_message(me(), view_number, std::move(body)), payload);
+  }
+
+  template <class Body>
+  void tell_coordinator(Body body) const {
+    if (view_number != 0) send(view.members.front().id, std::move(body));
+  }
+
+  // The store takes these from a member that is still joining too.
+  void notify(bool warning, std::string text) const {
+    host.send(MemberId::Store,
+              make_message(me(), view_number, wire::NoticeT{{}, warning, std::move(text)}), {});
+  }
+  void warn(std::string text) const { notify(true, std::move(text)); }
+
+  // Starts writing this member's part of a snapshot, which answers the coordinator's Save.
+  void save(SnapshotPart part) {
+    ++saves_running;
+    host.save(me(), std::move(part));
+    tell_coordinator(wire::DoneT{});
+  }
+
+  // Ends the job for everyone.
+  void conclude(wire::Outcome outcome, std::string reason) const {
+    send(MemberId::Store, wire::VerdictT{{}, outcome, std::move(reason)});
+  }
+
+  // A payload's values, which must fill that chunk.
+  [[nodiscard]] std::span<const float> values_for(std::uint32_t chunk,
+                                                  const net::Payload& payload) const {
+    if (payload.bytes.size() != layout.chunk(chunk).size * sizeof(float)) {
+      throw Error("{} bytes came for chunk {}, which has {} values", payload.bytes.size(), chunk,
+                  layout.chunk(chunk).size);
+    }
+    return as_floats(payload.bytes);
+  }
+};
+
+}  // namespace shoal::engine

@@ -1,0 +1,177 @@
+#include "engine/decision.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <map>
+
+namespace shoal::engine {
+namespace {
+
+using wire::Slot;
+
+// What a share counts for in means that are not gradients, which a weight of 0 must not void.
+double importance(const wire::SealedT& sealed) { return sealed.weight > 0 ? sealed.weight : 1e-30; }
+
+void mark_update(const wire::GroupT& group, wire::ParameterMarkT& mark) {
+  ++mark.updates;
+  mark.first_momentum = (mark.slots & bit_of(Slot::FirstMoment)) == 0;
+  if (group.rule == wire::Rule::Sgd && group.momentum != 0) mark.slots |= bit_of(Slot::FirstMoment);
+  if (group.rule == wire::Rule::Adam || group.rule == wire::Rule::AdamW) {
+    mark.slots |= bit_of(Slot::FirstMoment) | bit_of(Slot::SecondMoment);
+    if (group.amsgrad) mark.slots |= bit_of(Slot::MaxSecondMoment);
+    mark.beta1_power = std::pow(group.beta1, static_cast<double>(mark.updates));
+    mark.beta2_power = std::pow(group.beta2, static_cast<double>(mark.updates));
+  }
+}
+
+void mark_updates(std::span<const SealedShare> cover, wire::LedgerT& ledger) {
+  for (const SealedShare& share : cover) {
+    for (std::size_t i = 0; i < share.sealed.touched.size(); ++i) {
+      wire::ParameterMarkT& mark = ledger.parameters.at(share.sealed.touched[i]);
+      if (std::exchange(mark.changed_at, ledger.step) == ledger.step) continue;
+      mark.group = share.sealed.touched_groups.at(i);
+      mark_update(ledger.groups.at(mark.group), mark);
+    }
+  }
+}
+
+// As torch.amp.GradScaler.update() does, in the float32 that it uses.
+void update_loss_scale(const wire::CharterT& charter, wire::LedgerT& ledger) {
+  const auto scaled = [&](double factor) { return static_cast<float>(ledger.loss_scale * factor); };
+  if (ledger.skipped) {
+    ledger.loss_scale = scaled(charter.scaler_backoff);
+    ledger.good_steps = 0;
+  } else if (++ledger.good_steps >= charter.scaler_interval) {
+    if (std::isfinite(scaled(charter.scaler_growth)))
+      ledger.loss_scale = scaled(charter.scaler_growth);
+    ledger.good_steps = 0;
+  }
+}
+
+struct Version {
+  const std::vector<std::uint8_t>* data;
+  double importance;
+};
+
+std::vector<std::uint8_t> mean_of_floats(std::span<const Version> versions) {
+  std::vector<std::uint8_t> mean(versions.front().data->size());
+  double total = 0;
+  for (const Version& version : versions) total += version.importance;
+  for (std::size_t at = 0; at + sizeof(float) <= mean.size(); at += sizeof(float)) {
+    double sum = 0;
+    float value = 0;
+    for (const Version& version : versions) {
+      std::memcpy(&value, version.data->data() + at, sizeof value);
+      sum += version.importance * value;
+    }
+    value = static_cast<float>(sum / total);
+    std::memcpy(mean.data() + at, &value, sizeof value);
+  }
+  return mean;
+}
+
+// Float32 buffers, such as BatchNorm's statistics, are averaged. Others come from the largest
+// share.
+void merge_buffers(const wire::CharterT& charter, std::span<const SealedShare> cover,
+                   std::vector<wire::BufferValueT>& buffers) {
+  std::map<std::uint32_t, std::vector<Version>> changed;
+  for (const SealedShare& share : cover) {
+    for (const wire::BufferValueT& buffer : share.sealed.buffers) {
+      std::vector<Version>& versions = changed[buffer.index];
+      if (versions.empty() || versions.front().data->size() == buffer.data.size()) {
+        versions.push_back({&buffer.data, importance(share.sealed)});
+      }
+    }
+  }
+  for (const auto& [index, versions] : changed) {
+    auto place = std::ranges::lower_bound(buffers, index, {}, &wire::BufferValueT::index);
+    if (place == buffers.end() || place->index != index)
+      place = buffers.insert(place, {{}, index, {}});
+    place->data = versions.size() > 1 && charter.buffers.at(index).dtype == "F32"
+                      ? mean_of_floats(versions)
+                      : *std::ranges::max(versions, {}, &Version::importance).data;
+  }
+}
+
+std::vector<wire::MetricT> mean_metrics(std::span<const SealedShare> cover) {
+  std::vector<wire::MetricT> means;
+  std::vector<double> totals;
+  for (const SealedShare& share : cover) {
+    for (const wire::MetricT& metric : share.sealed.metrics) {
+      const std::size_t at =
+          std::ranges::find(means, metric.name, &wire::MetricT::name) - means.begin();
+      if (at == means.size()) {
+        means.push_back({{}, metric.name, 0});
+        totals.push_back(0);
+      }
+      means[at].value += importance(share.sealed) * metric.value;
+      totals[at] += importance(share.sealed);
+    }
+  }
+  for (std::size_t i = 0; i < means.size(); ++i) means[i].value /= totals[i];
+  return means;
+}
+
+}  // namespace
+
+std::vector<std::uint32_t> touched_by(std::span<const SealedShare> cover) {
+  std::vector<std::uint32_t> touched;
+  for (const SealedShare& share : cover) {
+    touched.insert(touched.end(), share.sealed.touched.begin(), share.sealed.touched.end());
+  }
+  std::ranges::sort(touched);
+  touched.erase(std::unique(touched.begin(), touched.end()), touched.end());
+  return touched;
+}
+
+std::vector<wire::Addend> addends_of(std::span<const SealedShare> cover) {
+  double weight = 0;
+  for (const SealedShare& share : cover) weight += share.sealed.weight;
+  std::vector<wire::Addend> addends;
+  for (const SealedShare& share : cover) {
+    if (share.sealed.touched.empty()) continue;
+    addends.emplace_back(share.sealed.share.id(), static_cast<float>(share.sealed.unit / weight));
+  }
+  return addends;
+}
+
+void record_step(const wire::CharterT& charter, std::span<const SealedShare> cover,
+                 std::span<const wire::ChunkNorm> norms, wire::LedgerT& ledger) {
+  double squares = 0;
+  for (const wire::ChunkNorm& norm : norms) squares += norm.squares();
+  const double norm = std::sqrt(squares);
+
+  ++ledger.step;
+  ++ledger.turn;
+  ledger.from_snapshot = false;
+  ledger.skipped = !std::isfinite(norm);
+  ledger.skipped_in_a_row = ledger.skipped ? ledger.skipped_in_a_row + 1 : 0;
+  ledger.groups = cover.front().sealed.groups;
+  ledger.schedule = cover.front().sealed.schedule;
+  // The constant is torch.nn.utils.clip_grad_norm_'s.
+  const bool clip = charter.clip_norm > 0 && !ledger.skipped;
+  ledger.gradient_scale =
+      clip ? static_cast<float>(std::min(1.0, charter.clip_norm / (norm + 1e-6))) : 1;
+
+  if (!ledger.skipped) mark_updates(cover, ledger);
+  // An overflow under a scaler is in the backward pass alone, and the plain script keeps what its
+  // forward pass did to the buffers. Any other skipped step may have spoilt them.
+  const bool scaled = charter.scaler_interval > 0;
+  if (!ledger.skipped || scaled) merge_buffers(charter, cover, ledger.buffers);
+  if (scaled) update_loss_scale(charter, ledger);
+
+  ledger.step_metrics = mean_metrics(cover);
+  if (!ledger.groups.empty()) ledger.step_metrics.push_back({{}, "lr", ledger.groups.front().lr});
+  ledger.step_metrics.push_back({{}, "grad_norm", norm});
+  update_metrics(ledger.step_metrics, ledger.metrics);
+}
+
+void update_metrics(std::span<const wire::MetricT> newer, std::vector<wire::MetricT>& metrics) {
+  for (const wire::MetricT& metric : newer) {
+    const auto known = std::ranges::find(metrics, metric.name, &wire::MetricT::name);
+    (known == metrics.end() ? metrics.emplace_back() : *known) = metric;
+  }
+}
+
+}  // namespace shoal::engine

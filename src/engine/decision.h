@@ -1,0 +1,28 @@
+// From a step's sealed shares to the ledger that commits it. Pure.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/board.h"
+#include "engine/wire.h"
+
+namespace shoal::engine {
+
+// The parameters that have a gradient in any of the shares, in order.
+std::vector<std::uint32_t> touched_by(std::span<const SealedShare> cover);
+
+// The factor of each share in the step's mean gradient.
+std::vector<wire::Addend> addends_of(std::span<const SealedShare> cover);
+
+// Moves the ledger on by one step, all but its place in the epoch. `norms` are in chunk order, so
+// that their sum does not depend on who holds what.
+void record_step(const wire::CharterT& charter, std::span<const SealedShare> cover,
+                 std::span<const wire::ChunkNorm> norms, wire::LedgerT& ledger);
+
+// Sets these metrics, and keeps the others.
+void update_metrics(std::span<const wire::MetricT> newer, std::vector<wire::MetricT>& metrics);
+
+}  // namespace shoal::engine

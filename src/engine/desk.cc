@@ -1,0 +1,278 @@
+#include "engine/desk.h"
+
+#include <algorithm>
+
+#include "engine/decision.h"
+#include "engine/difference.h"
+#include "engine/replicas.h"
+
+namespace shoal::engine {
+namespace {
+
+using wire::Ask;
+using wire::Reply;
+
+// How long the first step waits for a script to get from Job() to its loop.
+constexpr Duration kSetUpTime = std::chrono::seconds(10);
+constexpr Duration kTimeBetweenEpochs = std::chrono::seconds(60);
+
+}  // namespace
+
+void Desk::on_request(Peer& peer, wire::RequestT request) {
+  if (moves_on(request.ask)) {
+    board_.on_given_up(peer);
+    peer.running_once = false;
+  }
+  if (request.ask == Ask::Nothing) peer.expected_until = {};
+  if (std::exchange(peer.chore_until, {}) != Time{}) peer.expected_until = office_.now() + kSlack;
+  peer.exiting |= request.ask == Ask::Leave;
+  peer.loaded_step = request.loaded ? std::optional(request.loaded_step) : std::nullopt;
+  peer.replica_bytes = request.replica_bytes;
+  peer.cost = {request.fixed_seconds, request.sample_seconds};
+  peer.request = std::move(request);
+  if (office_.founded) apply_edits(peer);
+}
+
+void Desk::open(bool fresh) {
+  opened_at_ = office_.now();
+  if (fresh) first_turn_ = office_.ledger.turn;
+  for (wire::ClaimT& claim : office_.ledger.claims) {
+    if (claim.holder == MemberId::Store || (!fresh && office_.find(claim.holder) != nullptr))
+      continue;
+    claim.holder = MemberId::Store;
+    --claim.interval;
+  }
+  for (Peer& peer : office_.peers) apply_edits(peer);
+  keep_leader();
+}
+
+void Desk::apply_edits(Peer& peer) {
+  wire::LedgerT& ledger = office_.ledger;
+  wire::RequestT& request = peer.request;
+  for (wire::EntryT& entry : std::exchange(request.state, {})) {
+    std::erase_if(ledger.state, [&](const wire::EntryT& old) { return old.key == entry.key; });
+    if (!entry.value.empty()) ledger.state.push_back(std::move(entry));
+    office_.dirty = true;
+  }
+  for (wire::OnceResultT& result : std::exchange(request.once, {})) {
+    const auto old = std::ranges::find(ledger.once, result.key, &wire::OnceResultT::key);
+    if (old != ledger.once.end() && old->round >= result.round) continue;
+    (old == ledger.once.end() ? ledger.once.emplace_back() : *old) = std::move(result);
+    if (!request.schedule.empty()) ledger.schedule = request.schedule;
+    office_.dirty = true;
+  }
+  if (request.ask == Ask::Share && !request.schedule.empty() && request.epoch == ledger.epoch &&
+      ledger.batch == 0 && request.schedule != ledger.schedule) {
+    ledger.schedule = std::exchange(request.schedule, {});
+    office_.dirty = true;
+  }
+  if (request.stop_at < ledger.stop_at) {
+    ledger.stop_at = request.stop_at;
+    office_.dirty = true;
+  }
+  if (!request.logged.empty()) {
+    update_metrics(request.logged, ledger.metrics);
+    office_.context.send(MemberId::Store,
+                         wire::LoggedT{{}, request.loaded_step, std::exchange(request.logged, {})});
+  }
+  // Coming back for more shows that the script has done what job.every() let it do.
+  const bool came_back = request.ask == Ask::Share || request.ask == Ask::EpochEnd ||
+                         request.ask == Ask::LoopEnd ||
+                         (request.ask == Ask::Leave && request.completed);
+  for (wire::ClaimT& claim : ledger.claims) {
+    if (!came_back || claim.holder != peer.info.id) continue;
+    claim.holder = MemberId::Store;
+    office_.dirty = true;
+  }
+}
+
+const wire::EnterT* Desk::epoch() {
+  wire::LedgerT& ledger = office_.ledger;
+  for (Peer& peer : office_.peers) {
+    if (!peer.entered || peer.entered->epoch != ledger.epoch) continue;
+    if (ledger.order == 0) ledger.order = peer.entered->order;
+    if (peer.entered->order != ledger.order) {
+      trouble_ = fmt::format(
+          "the order of the samples in epoch {} {} is not the job's. A sampler may draw only from "
+          "its own generator, or from torch's, NumPy's or random's",
+          ledger.epoch, on_worker(peer.info));
+    } else if (ledger.batch >= steps_of(*peer.entered)) {
+      trouble_ = fmt::format("the job is at step {} of an epoch that has {} steps {}", ledger.batch,
+                             steps_of(*peer.entered), on_worker(peer.info));
+    } else if (!epoch_) {
+      epoch_ = std::move(peer.entered);
+    }
+    peer.entered.reset();
+  }
+  return epoch_ && !trouble_ ? &*epoch_ : nullptr;
+}
+
+void Desk::pass_batch() {
+  if (batch_of(epoch_.value(), ++office_.ledger.batch).size() == 0) next_epoch();
+}
+
+void Desk::next_epoch() {
+  ++office_.ledger.epoch;
+  office_.ledger.batch = 0;
+  office_.ledger.order = 0;
+  epoch_.reset();
+}
+
+void Desk::serve() {
+  keep_leader();
+  cut_epoch_if_abandoned();
+  end_loop_if_due();
+
+  wire::AnswerT probe;
+  const auto needs_replica = [&](const Peer& peer) {
+    return peer.waiting() && !peer.leaving() && !plan_load(office_, peer, probe);
+  };
+  if (std::ranges::any_of(office_.peers, needs_replica)) seek_donor(office_);
+
+  const wire::EnterT* steps = epoch();
+  if (steps != nullptr && !office_.stopped() && !once_is_running()) {
+    board_.plan(*steps, present_workers());
+  }
+  for (Peer& peer : office_.peers) {
+    if (peer.waiting()) serve(peer);
+  }
+  lead_followers(office_);
+  if (office_.dirty) office_.publish();
+}
+
+// Those who ask for a share now, or are expected to soon. Nobody, until somebody asks.
+std::vector<std::size_t> Desk::present_workers() {
+  std::vector<std::size_t> present;
+  bool anyone_asks = false;
+  for (const Peer& peer : office_.peers) {
+    if (!is_in_loop(peer) || office_.ledger.step >= peer.request.step_limit) continue;
+    wire::AnswerT probe;
+    if (peer.request.ask == Ask::Share && plan_load(office_, peer, probe)) {
+      anyone_asks = true;
+    } else if (peer.request.ask != Ask::EpochEnd && peer.expected_until > office_.now()) {
+      office_.context.host.wake_at(peer.expected_until);
+    } else {
+      continue;
+    }
+    present.push_back(office_.index_of(peer));
+  }
+  return anyone_asks || board_.is_open() ? present : std::vector<std::size_t>{};
+}
+
+bool Desk::work_is_over(const Peer& peer) const {
+  const wire::LedgerT& ledger = office_.ledger;
+  return peer.request.loop < ledger.loops_ended || office_.stopped() ||
+         ledger.step >= peer.request.step_limit || peer.request.epoch < ledger.epoch;
+}
+
+bool Desk::once_is_running() const {
+  return std::ranges::any_of(office_.peers, &Peer::running_once);
+}
+
+bool Desk::answer_loaded(Peer& peer, wire::AnswerT answer) {
+  if (!plan_load(office_, peer, answer)) return false;
+  if (peer.request.ask == Ask::State && !office_.charter.replicated) {
+    answer.load = wire::Load::Everything;
+  }
+  office_.answer(peer, std::move(answer));
+  return true;
+}
+
+void Desk::serve(Peer& peer) {
+  switch (peer.request.ask) {
+    case Ask::Sync:
+      return office_.answer(peer, reply_of(Reply::Met));
+    case Ask::Start:
+      return serve_start(peer);
+    case Ask::Share:
+    case Ask::EpochEnd: {
+      wire::AnswerT answer = reply_of(Reply::Share);
+      if (work_is_over(peer)) {
+        answer_loaded(peer, reply_of(Reply::Over));
+      } else if (peer.request.ask == Ask::Share && is_in_loop(peer) && !once_is_running() &&
+                 plan_load(office_, peer, answer) && board_.grant(peer, answer)) {
+        office_.dirty |= std::exchange(office_.ledger.ended, false);
+        office_.answer(peer, std::move(answer));
+      }
+      return;
+    }
+    case Ask::LoopEnd:
+      return serve_loop_end(peer);
+    case Ask::State:
+      answer_loaded(peer, reply_of(Reply::Met));
+      return;
+    case Ask::Claim:
+      return serve_claim(peer);
+    case Ask::Once:
+      return serve_once(peer);
+    case Ask::Nothing:
+    case Ask::Leave:
+      return;
+  }
+}
+
+void Desk::serve_start(Peer& peer) {
+  const wire::LedgerT& ledger = office_.ledger;
+  if (const auto difference = first_difference(*peer.request.charter, on_worker(peer.info),
+                                               office_.charter, "in the job")) {
+    wire::AnswerT refusal = reply_of(Reply::Refused);
+    refusal.text = *difference;
+    office_.answer(peer, std::move(refusal));
+    peer.expected_until = {};
+    return;
+  }
+
+  // A worker that joins between two epochs has not run the code that follows the last, so it lets
+  // one that has go first. If the script calls job.once(), it takes that epoch, with no pieces.
+  wire::AnswerT answer = reply_of(Reply::Met);
+  answer.epoch = ledger.epoch;
+  if (ledger.epoch > 0 && ledger.batch == 0 && ledger.order == 0 && !ledger.ended) {
+    if (std::ranges::any_of(ledger.once, [](const auto& result) { return result.round > 0; })) {
+      --answer.epoch;
+    } else if (veteran_is_coming()) {
+      return;
+    }
+  }
+  if (answer_loaded(peer, std::move(answer))) {
+    peer.expected_until = first_turn_ == ledger.turn ? office_.now() + kSetUpTime : Time{};
+  }
+}
+
+bool Desk::veteran_is_coming() {
+  Time until{};
+  for (const Peer& peer : office_.peers) {
+    if (!peer.request.veteran || !is_in_loop(peer)) continue;
+    if (peer.running_once || peer.waiting()) return true;
+    until = std::max(until, std::max(peer.expected_until, opened_at_) + kTimeBetweenEpochs);
+  }
+  if (until <= office_.now()) return false;
+  office_.context.host.wake_at(until);
+  return true;
+}
+
+void Desk::serve_claim(Peer& peer) {
+  auto& claims = office_.ledger.claims;
+  auto claim = std::ranges::find(claims, peer.request.key, &wire::ClaimT::key);
+  if (claim == claims.end())
+    claim = claims.insert(claim, {{}, peer.request.key, 0, MemberId::Store});
+  wire::AnswerT answer = reply_of(Reply::Met);
+  answer.yes = claim->interval < peer.request.round && !peer.leaving();
+  if (answer.yes) {
+    claim->interval = peer.request.round;
+    claim->holder = peer.info.id;
+    office_.dirty = true;
+  }
+  office_.answer(peer, std::move(answer));
+}
+
+void Desk::serve_once(Peer& peer) {
+  const auto& results = office_.ledger.once;
+  const auto result = std::ranges::find(results, peer.request.key, &wire::OnceResultT::key);
+  if (result != results.end() && result->round >= peer.request.round) {
+    answer_loaded(peer, reply_of(Reply::Met));
+  } else if (!once_is_running() && !peer.leaving()) {
+    peer.running_once = answer_loaded(peer, reply_of(Reply::RunOnce));
+  }
+}
+
+}  // namespace shoal::engine

@@ -1,0 +1,106 @@
+#include "engine/founder.h"
+
+#include <algorithm>
+
+#include "engine/difference.h"
+
+namespace shoal::engine {
+
+bool Founder::found() {
+  if (!begun_) {
+    if (!office_.context.view.resume.empty()) {
+      begin_from_snapshot();
+    } else if (!begin_from_script()) {
+      return false;
+    }
+  }
+  return office_.pins == 0 && !keeper_.taking_in();
+}
+
+bool Founder::begin_from_script() {
+  Peer* first = nullptr;
+  for (Peer& peer : office_.peers) {
+    if (!peer.is_worker() || peer.leaving()) continue;
+    if (first == nullptr || peer.info.worker < first->info.worker) first = &peer;
+  }
+  if (first == nullptr || first->request.ask != wire::Ask::Start) return false;
+  if (!first->request.first_ledger) {
+    office_.give_chore(*first, reply_of(wire::Reply::Found));
+    return false;
+  }
+  const wire::CharterT& charter = *first->request.charter;
+  begin(charter, on_worker(first->info), *first->request.first_ledger,
+        charter.replicated ? MemberId::Store : first->info.id);
+  return true;
+}
+
+void Founder::begin_from_snapshot() {
+  const wire::JobRecordT& record = office_.context.host.read_record(office_.context.view.resume);
+  wire::LedgerT ledger = *record.ledger;
+  ledger.from_snapshot = true;
+  ledger.leader = MemberId::Store;
+  ledger.skipped_in_a_row = 0;
+  ledger.shares.clear();
+  begin(*record.charter, "in the run that it resumes", std::move(ledger), MemberId::Store);
+}
+
+void Founder::begin(const wire::CharterT& charter, std::string_view place, wire::LedgerT ledger,
+                    MemberId origin) {
+  for (const Peer& peer : office_.peers) {
+    if (peer.request.ask != wire::Ask::Start) continue;
+    const auto difference =
+        first_difference(*peer.request.charter, on_worker(peer.info), charter, place);
+    if (difference) throw Error("{}", *difference);
+  }
+  if (ledger.parameters.size() != charter.parameters.size()) {
+    throw Error("the job's first ledger does not fit its model");
+  }
+  std::map<std::uint32_t, std::uint8_t> parameters;
+  for (std::uint32_t i = 0; i < ledger.parameters.size(); ++i) {
+    const std::uint8_t slots = std::exchange(ledger.parameters[i].slots, 0);
+    if (slots != 0) parameters[i] = slots;
+  }
+  office_.adopt_charter(charter);
+  office_.ledger = std::move(ledger);
+  keeper_.clear();
+  keeper_.take_in(std::move(parameters), origin);
+  begun_ = true;
+}
+
+bool Founder::hold(std::span<const std::uint32_t> parameters) {
+  std::vector<std::uint32_t> missing;
+  for (const std::uint32_t parameter : parameters) {
+    if (office_.ledger.parameters.at(parameter).slots == 0) missing.push_back(parameter);
+  }
+  if (missing.empty()) return true;
+  if (office_.pins > 0) return false;
+
+  const bool averaged = office_.charter.ema_decay > 0 && !office_.charter.replicated;
+  std::map<std::uint32_t, std::uint8_t> wanted;
+  for (const std::uint32_t parameter : missing) {
+    wanted[parameter] = bit_of(wire::Slot::Weights) | (averaged ? bit_of(wire::Slot::Average) : 0);
+  }
+  if (office_.charter.replicated) {
+    keeper_.take_in(std::move(wanted), MemberId::Store);
+    return false;
+  }
+
+  // A parameter that was never trained is the same on every worker, so any of them can offer it.
+  Peer* willing = nullptr;
+  for (Peer& peer : office_.peers) {
+    if (!peer.waiting() || !peer.loaded_step) continue;
+    if (std::ranges::includes(peer.request.offered, missing)) {
+      keeper_.take_in(std::move(wanted), peer.info.id);
+      return false;
+    }
+    willing = &peer;
+  }
+  if (willing != nullptr && !office_.chore_pending()) {
+    wire::AnswerT chore = reply_of(wire::Reply::Seed);
+    chore.parameters = std::move(missing);
+    office_.give_chore(*willing, std::move(chore));
+  }
+  return false;
+}
+
+}  // namespace shoal::engine

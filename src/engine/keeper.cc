@@ -1,0 +1,191 @@
+#include "engine/keeper.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace shoal::engine {
+namespace {
+
+// What one member takes in during a round. A step waits for the round under way, so this bounds
+// how much a rebuild can delay training.
+constexpr std::uint64_t kRoundChunks = 16;
+
+bool has(const coding::Holders& holders, std::uint32_t peer) {
+  return std::ranges::find(holders, peer) != holders.end();
+}
+
+}  // namespace
+
+bool Keeper::recover() {
+  current_.assign(office_.layout.chunk_count(), {});
+  for (const auto list : {&wire::ReportT::owned, &wire::ReportT::mirrored}) {
+    for (const Peer& peer : office_.peers) {
+      for (const std::uint32_t chunk : (*peer.report).*list) {
+        if (chunk < current_.size() && slots_of(chunk) != 0) {
+          current_[chunk].push_back(office_.index_of(peer));
+        }
+      }
+    }
+  }
+  for (std::uint32_t chunk = 0; chunk < current_.size(); ++chunk) {
+    if (current_[chunk].empty() && slots_of(chunk) != 0) return false;
+  }
+  retarget();
+  return true;
+}
+
+void Keeper::clear() {
+  current_.assign(office_.layout.chunk_count(), {});
+  target_ = current_;
+  publish();
+}
+
+void Keeper::take_in(std::map<std::uint32_t, std::uint8_t> parameters, MemberId origin) {
+  incoming_ = std::move(parameters);
+  origin_ = origin;
+  retarget();
+}
+
+std::uint8_t Keeper::slots_of(std::uint32_t chunk) const {
+  const std::uint32_t parameter = office_.layout.chunk(chunk).parameter;
+  const auto incoming = incoming_.find(parameter);
+  return incoming != incoming_.end() ? incoming->second
+                                     : office_.ledger.parameters[parameter].slots;
+}
+
+std::uint64_t Keeper::bytes_of(std::uint32_t chunk) const {
+  return sizeof(float) * office_.layout.chunk(chunk).size * std::popcount(slots_of(chunk));
+}
+
+// After the loop, members stay until the last script has ended, since it may still ask for state.
+bool Keeper::is_going(const Peer& peer) const {
+  return peer.signalled || peer.released || (peer.exiting && !office_.ledger.ended);
+}
+
+void Keeper::retarget() {
+  candidates_.clear();
+  for (const Peer& peer : office_.peers) {
+    candidates_.push_back({peer.info.host, peer.info.gpu, 1, is_going(peer)});
+  }
+  // Weights stand for the whole state here, so that an optimizer's first step moves nothing.
+  std::vector<std::uint64_t> sizes(current_.size());
+  for (std::uint32_t chunk = 0; chunk < sizes.size(); ++chunk) {
+    if (slots_of(chunk) != 0) sizes[chunk] = sizeof(float) * office_.layout.chunk(chunk).size;
+  }
+  target_ = coding::place(sizes, current_, candidates_, office_.context.view.redundancy);
+  in_place_ = false;
+}
+
+void Keeper::settle() {
+  bool changed = chunks_held_.empty() || !arriving_.empty();
+  for (const auto& [chunk, peer] : std::exchange(arriving_, {})) current_[chunk].push_back(peer);
+  for (std::size_t peer = 0; peer < candidates_.size(); ++peer) {
+    if (candidates_[peer].leaving != is_going(office_.peers[peer])) retarget();
+  }
+  if (in_place_ && !changed) return;
+
+  in_place_ = true;
+  for (std::uint32_t chunk = 0; chunk < current_.size(); ++chunk) {
+    if (current_[chunk] == target_[chunk]) continue;
+    if (std::ranges::all_of(target_[chunk],
+                            [&](auto peer) { return has(current_[chunk], peer); })) {
+      current_[chunk] = target_[chunk];
+      changed = true;
+    } else {
+      in_place_ = false;
+    }
+  }
+  if (changed) publish();
+  if (in_place_) {
+    for (const auto& [parameter, slots] : std::exchange(incoming_, {})) {
+      office_.ledger.parameters[parameter].slots = slots;
+      office_.dirty = true;
+    }
+  }
+}
+
+bool Keeper::start_round() {
+  if (in_place_) return false;
+  const std::uint64_t budget = kRoundChunks * sizeof(float) * office_.charter.chunk_elements;
+  std::vector<wire::CopyT> orders(office_.peers.size());
+  std::vector<std::uint64_t> taken(orders.size());
+  std::vector<std::uint64_t> given(orders.size());
+  // Chunks that are short of holders come before those that only move for balance.
+  for (const bool short_of_holders : {true, false}) {
+    for (std::uint32_t chunk = 0; chunk < current_.size(); ++chunk) {
+      const coding::Holders& holders = current_[chunk];
+      if ((holders.size() < target_[chunk].size()) != short_of_holders) continue;
+      for (const std::uint32_t peer : target_[chunk]) {
+        if (has(holders, peer) || taken[peer] >= budget) continue;
+        MemberId source = origin_;
+        if (!holders.empty()) {
+          const auto idlest = std::ranges::min(holders, {}, [&](auto h) { return given[h]; });
+          given[idlest] += bytes_of(chunk);
+          source = office_.peers[idlest].info.id;
+        }
+        taken[peer] += bytes_of(chunk);
+        orders[peer].transfers.emplace_back(chunk, source, slots_of(chunk), holders.empty());
+        arriving_.emplace_back(chunk, peer);
+      }
+    }
+  }
+  for (std::size_t peer = 0; peer < orders.size(); ++peer) {
+    if (orders[peer].transfers.empty()) continue;
+    orders[peer].step = office_.ledger.step;
+    office_.context.send(office_.peers[peer].info.id, std::move(orders[peer]));
+    ++office_.pins;
+  }
+  return !arriving_.empty();
+}
+
+bool Keeper::holds_anything(const Peer& peer) const {
+  return chunks_held_.at(office_.index_of(peer)) > 0;
+}
+
+bool Keeper::owns_anything(const Peer& peer) const {
+  return std::ranges::any_of(current_, [&](const coding::Holders& holders) {
+    return !holders.empty() && holders.front() == office_.index_of(peer);
+  });
+}
+
+bool Keeper::handing_over() const {
+  return !in_place_ && std::ranges::any_of(office_.peers, [&](const Peer& peer) {
+    return is_going(peer) && holds_anything(peer);
+  });
+}
+
+void Keeper::publish() {
+  wire::PlacementT placement;
+  placement.serial = office_.placement_serial = office_.next_id();
+  chunks_held_.assign(office_.peers.size(), 0);
+  for (const coding::Holders& holders : current_) {
+    placement.starts.push_back(placement.holders.size());
+    for (const std::uint32_t peer : holders) {
+      placement.holders.push_back(office_.peers[peer].info.id);
+      ++chunks_held_[peer];
+    }
+  }
+  placement.starts.push_back(placement.holders.size());
+  office_.pins += office_.peers.size();
+  office_.broadcast(std::move(placement));
+  if (!candidates_.empty()) report_health();
+}
+
+void Keeper::report_health() const {
+  const coding::Domain domain =
+      coding::failure_domain(candidates_, office_.context.view.redundancy);
+  wire::HealthT health;
+  health.domain = coding::name_of(domain);
+  health.spare_losses = coding::spare_losses(current_, candidates_, domain);
+  if (office_.charter.replicated) {
+    const auto workers = std::ranges::count_if(office_.peers, &Peer::is_worker);
+    health.spare_losses = std::min<std::int64_t>(health.spare_losses, std::max(workers - 1, 0L));
+  }
+  for (const Peer& peer : office_.peers) health.holdings.push_back({{}, peer.info.id, 0});
+  for (std::uint32_t chunk = 0; chunk < current_.size(); ++chunk) {
+    for (const auto peer : current_[chunk]) health.holdings[peer].bytes += bytes_of(chunk);
+  }
+  office_.context.send(MemberId::Store, std::move(health));
+}
+
+}  // namespace shoal::engine

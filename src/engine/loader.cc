@@ -1,0 +1,121 @@
+#include "engine/loader.h"
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/kernels.h"
+
+namespace shoal::engine {
+
+using wire::Load;
+using wire::Purpose;
+
+void Loader::bind(std::uint32_t parameter, std::span<float> values) {
+  if (parameter >= bound_.size()) bound_.resize(parameter + std::size_t{1});
+  bound_[parameter] = values;
+}
+
+std::optional<Delivery> Loader::begin(wire::AnswerT answer) {
+  const Load load = answer.load;
+  delivery_ = Delivery{.answer = std::move(answer), .ledger = context_.ledger};
+  awaited_ = 0;
+  if (load == Load::Changes || load == Load::Everything) fetch_changes();
+  if (load == Load::Everything) fetch_slots();
+  if (load == Load::Replica) fetch_replica();
+  return finish_if_complete();
+}
+
+void Loader::fetch_changes() {
+  std::vector<wire::Item> items;
+  const auto& marks = context_.ledger->parameters;
+  for (std::uint32_t parameter = 0; parameter < marks.size(); ++parameter) {
+    const bool have = loaded_step_ && marks[parameter].changed_at <= *loaded_step_;
+    if (marks[parameter].slots == 0 || have) continue;
+    ensure(bound_.at(parameter).size() == context_.layout.elements(parameter),
+           "the script has bound an array for each parameter");
+    delivery_->changed.push_back(parameter);
+    context_.layout.for_chunks(
+        parameter, [&](std::uint32_t chunk) { items.emplace_back(chunk, wire::Slot::Weights); });
+  }
+  fetch(Purpose::Model, items);
+}
+
+void Loader::fetch_slots() {
+  std::vector<wire::Item> items;
+  const auto& marks = context_.ledger->parameters;
+  delivery_->slots.resize(marks.size());
+  for (std::uint32_t parameter = 0; parameter < marks.size(); ++parameter) {
+    for_slots(marks[parameter].slots, [&](wire::Slot slot) {
+      delivery_->slots[parameter][static_cast<std::size_t>(slot)].resize(
+          context_.layout.elements(parameter));
+      context_.layout.for_chunks(parameter,
+                                 [&](std::uint32_t chunk) { items.emplace_back(chunk, slot); });
+    });
+  }
+  fetch(Purpose::Export, items);
+}
+
+void Loader::fetch_replica() {
+  const wire::AnswerT& answer = delivery_->answer;
+  if (answer.donor == MemberId::Store) {
+    try {
+      delivery_->replica = context_.host.read_replica(context_.view.resume);
+    } catch (const Error& error) {
+      context_.conclude(wire::Outcome::Failed, error.what());
+      interrupt();
+    }
+    return;
+  }
+  delivery_->replica.resize(answer.replica_bytes);
+  wire::FetchT parts{{}, Purpose::Replica, context_.ledger->step, {}};
+  for (std::uint64_t offset = 0; offset < answer.replica_bytes; offset += kReplicaPartBytes) {
+    parts.items.emplace_back(parts.items.size(), wire::Slot::Weights);
+  }
+  awaited_ = parts.items.size();
+  context_.send(answer.donor, std::move(parts));
+}
+
+// Every owner is asked at once, and streams its chunks as it updates them.
+void Loader::fetch(Purpose purpose, const std::vector<wire::Item>& items) {
+  std::map<MemberId, std::vector<wire::Item>> by_owner;
+  for (const wire::Item& item : items) by_owner[context_.owner(item.chunk())].push_back(item);
+  ensure(!by_owner.contains(MemberId::Store), "every chunk in use has an owner");
+  for (auto& [owner, wanted] : by_owner) {
+    context_.send(owner, wire::FetchT{{}, purpose, context_.ledger->step, std::move(wanted)});
+  }
+  awaited_ += items.size();
+}
+
+std::optional<Delivery> Loader::on_data(const wire::DataT& data, const net::Payload& payload) {
+  if (!delivery_) throw Error("data came that nobody had asked for");
+  if (data.purpose == Purpose::Replica) {
+    std::vector<std::byte>& replica = delivery_->replica;
+    const std::uint64_t offset = data.item.chunk() * kReplicaPartBytes;
+    if (offset + payload.bytes.size() > replica.size() ||
+        fingerprint(payload.bytes) != data.checksum) {
+      throw Error("part {} of a replica arrived damaged", data.item.chunk());
+    }
+    std::ranges::copy(payload.bytes, replica.data() + offset);
+  } else {
+    const Chunk& chunk = context_.layout.chunk(data.item.chunk());
+    const std::span<float> whole =
+        data.purpose == Purpose::Model
+            ? bound_.at(chunk.parameter)
+            : delivery_->slots.at(chunk.parameter).at(static_cast<std::size_t>(data.item.slot()));
+    if (whole.size() < chunk.offset + chunk.size) throw Error("a slot came that was not asked for");
+    kernels::stream_copy(context_.values_for(data.item.chunk(), payload), chunk.of(whole).data());
+  }
+  --awaited_;
+  return finish_if_complete();
+}
+
+std::optional<Delivery> Loader::finish_if_complete() {
+  if (!delivery_ || awaited_ > 0) return std::nullopt;
+  if (delivery_->answer.load != Load::Nothing) {
+    loaded_step_ = delivery_->ledger->step;
+    context_.tell_coordinator(wire::DoneT{});
+  }
+  return std::exchange(delivery_, std::nullopt);
+}
+
+}  // namespace shoal::engine

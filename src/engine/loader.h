@@ -1,0 +1,48 @@
+// Brings a worker's model up to date before an answer reaches the script. This is the only place
+// where the engine writes to the model, and the script is waiting whenever it does.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/context.h"
+
+namespace shoal::engine {
+
+// A replica travels in parts of this size.
+inline constexpr std::size_t kReplicaPartBytes = std::size_t{1} << 20;
+
+class Loader {
+ public:
+  explicit Loader(Context& context) : context_(context) {}
+
+  // Where a parameter's weights go; for a replica, its summed gradient.
+  void bind(std::uint32_t parameter, std::span<float> values);
+
+  // Both return the delivery once it is complete.
+  std::optional<Delivery> begin(wire::AnswerT answer);
+  std::optional<Delivery> on_data(const wire::DataT& data, const net::Payload& payload);
+
+  // Gives up a load. The model may then mix two steps, which the next load puts right.
+  void interrupt() { delivery_.reset(); }
+  void forget() { loaded_step_.reset(); }
+
+  [[nodiscard]] std::optional<std::uint64_t> loaded_step() const { return loaded_step_; }
+
+ private:
+  void fetch_changes();
+  void fetch_slots();
+  void fetch_replica();
+  void fetch(wire::Purpose purpose, const std::vector<wire::Item>& items);
+  std::optional<Delivery> finish_if_complete();
+
+  Context& context_;
+  std::vector<std::span<float>> bound_;
+  std::optional<std::uint64_t> loaded_step_;
+  std::optional<Delivery> delivery_;
+  std::size_t awaited_ = 0;
+};
+
+}  // namespace shoal::engine

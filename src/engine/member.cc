@@ -1,0 +1,273 @@
+#include "engine/member.h"
+
+#include <algorithm>
+
+#include "engine/coordinator.h"
+
+namespace shoal::engine {
+namespace {
+
+using namespace std::chrono_literals;
+using wire::Body;
+
+// Waits are counted in beats, so that time spent frozen does not count against anyone else.
+constexpr Duration kBeat = 200ms;
+constexpr unsigned kBeatsUntilStoreIsLost = 300;
+constexpr unsigned kBeatsUntilScriptIsHung = 100;
+
+bool contains(const wire::ViewT& view, MemberId id) {
+  return std::ranges::any_of(view.members, [&](const auto& member) { return member.id == id; });
+}
+
+}  // namespace
+
+Member::Member(Host& host, wire::MemberInfoT info)
+    : context_(host),
+      info_(std::move(info)),
+      shard_(context_),
+      reducer_(context_, shard_),
+      mover_(context_, shard_) {
+  if (info_.worker >= 0) worker_.emplace(context_);
+}
+
+Member::~Member() = default;
+
+void Member::start() {
+  join();
+  next_beat_ = context_.host.now() + kBeat;
+  context_.host.wake_at(next_beat_);
+}
+
+void Member::join() {
+  wire::JoinT join;
+  join.member = std::make_unique<wire::MemberInfoT>(info_);
+  context_.host.send(MemberId::Store, make_message(MemberId::Store, 0, std::move(join)), {});
+}
+
+void Member::on_message(Message message, net::Payload payload) {
+  if (stopped_) return;
+  if (message.from == MemberId::Store) {
+    on_store_message(message);
+  } else if (message.view > context_.view_number) {
+    early_.emplace_back(std::move(message), std::move(payload));
+    return;
+  } else if (message.view == context_.view_number && contains(context_.view, message.from)) {
+    try {
+      dispatch(message, std::move(payload));
+    } catch (const std::exception& error) {
+      warn(fmt::format("member {} sent a bad {} message: {}", number_of(message.from),
+                       wire::EnumNameBody(message.body.type), error.what()));
+      on_link_lost(message.from, error.what());
+    }
+  }
+  // What follows from a message is done once the messages that came with it are in too.
+  context_.host.wake_at(context_.host.now());
+}
+
+void Member::on_time() {
+  if (stopped_) return;
+  if (context_.host.now() >= next_beat_) beat();
+  if (coordinator_) coordinator_->advance();
+  const bool worked = shard_.work() || reducer_.work() || mover_.work();
+  if (released_ && context_.saves_running == 0 && !worked) {
+    context_.send(MemberId::Store, wire::GoodbyeT{});
+    stop({{{}, wire::Outcome::Stopped, "this worker has left the job"}, true});
+  }
+  context_.host.wake_at(worked ? context_.host.now() : next_beat_);
+}
+
+void Member::on_link_lost(MemberId peer, const std::string& reason) {
+  if (stopped_) return;
+  if (peer == MemberId::Store) {
+    stop({{{}, wire::Outcome::Stopped, fmt::format("lost the job's store: {}", reason)}});
+  } else if (contains(context_.view, peer)) {
+    context_.send(MemberId::Store, wire::AccuseT{{}, peer});
+  }
+}
+
+void Member::on_saved(wire::SavedT saved) {
+  --context_.saves_running;
+  if (stopped_) return;
+  context_.send(MemberId::Store, std::move(saved));
+  context_.host.wake_at(context_.host.now());
+}
+
+void Member::leave() {
+  if (stopped_ || std::exchange(leaving_, true)) return;
+  context_.tell_coordinator(wire::LeavingT{});
+}
+
+void Member::on_store_message(Message& message) {
+  unanswered_beats_ = 0;
+  if (auto* view = message.body.AsView()) {
+    on_view(message.view, std::move(*view));
+  } else if (auto* verdict = message.body.AsVerdict()) {
+    stop({std::move(*verdict)});
+  } else if (coordinator_ && message.view == context_.view_number) {
+    coordinator_->on_message(message);
+  }
+}
+
+void Member::interrupt() {
+  coordinator_.reset();
+  shard_.interrupt();
+  reducer_.interrupt();
+  mover_.interrupt();
+  context_.placement = {};
+  released_ = false;
+}
+
+void Member::on_view(std::uint64_t number, wire::ViewT view) {
+  interrupt();
+  context_.view = std::move(view);
+  context_.view_number = number;
+  context_.host.use_view(context_.view);
+  if (!contains(context_.view, context_.me())) {
+    on_fenced();
+    return;
+  }
+  if (context_.view.members.front().id == context_.me()) {
+    coordinator_ = std::make_unique<Coordinator>(context_);
+  }
+
+  wire::ReportT report;
+  if (context_.ledger) {
+    report.charter = std::make_unique<wire::CharterT>(*context_.charter);
+    report.ledger = std::make_unique<wire::LedgerT>(*context_.ledger);
+  }
+  report.leaving = leaving_;
+  shard_.describe(report);
+  if (worker_) worker_->on_view(report);
+  context_.tell_coordinator(std::move(report));
+
+  for (auto& [message, payload] : std::exchange(early_, {})) {
+    on_message(std::move(message), std::move(payload));
+  }
+}
+
+// The job has gone on without this member, so nothing that it holds can be trusted.
+void Member::on_fenced() {
+  shard_.clear();
+  early_.clear();
+  context_.ledger.reset();
+  context_.view_number = 0;
+  if (worker_) worker_->on_fenced();
+  if (leaving_) {
+    stop({{{}, wire::Outcome::Stopped, "this worker has left the job"}, true});
+  } else {
+    join();
+  }
+}
+
+void Member::dispatch(Message& message, net::Payload payload) {
+  wire::BodyUnion& body = message.body;
+  switch (body.type) {
+    case Body::Charter:
+      return on_charter(std::move(*body.AsCharter()));
+    case Body::Ledger:
+      return on_ledger(std::move(*body.AsLedger()));
+    case Body::Placement:
+      return on_placement(std::move(*body.AsPlacement()));
+    case Body::Answer:
+      return worker().on_answer(std::move(*body.AsAnswer()));
+    case Body::Copy:
+      return mover_.on_copy(*body.AsCopy());
+    case Body::Save:
+      return on_save(*body.AsSave());
+    case Body::Release:
+      released_ = true;
+      return;
+    case Body::Reduce:
+      return reducer_.on_reduce(std::move(*body.AsReduce()));
+    case Body::Gradient:
+      return reducer_.on_gradient(message.from, *body.AsGradient(), std::move(payload));
+    case Body::Flushed:
+      return reducer_.on_flushed(*body.AsFlushed());
+    case Body::Sum:
+      return reducer_.on_sum(*body.AsSum(), payload);
+    case Body::Fetch: {
+      const wire::Purpose purpose = body.AsFetch()->purpose;
+      if (purpose == wire::Purpose::Replica || purpose == wire::Purpose::HoldOffered) {
+        return worker().on_fetch(message.from, *body.AsFetch());
+      }
+      return shard_.on_fetch(message.from, std::move(*body.AsFetch()));
+    }
+    case Body::Data: {
+      const wire::Purpose purpose = body.AsData()->purpose;
+      if (purpose == wire::Purpose::Hold || purpose == wire::Purpose::HoldOffered) {
+        return mover_.on_data(*body.AsData(), payload);
+      }
+      return worker().on_data(*body.AsData(), payload);
+    }
+    default:
+      if (!coordinator_) throw Error("this member does not coordinate");
+      return coordinator_->on_message(message);
+  }
+}
+
+void Member::on_charter(wire::CharterT charter) {
+  context_.layout = Layout(charter);
+  context_.charter = std::make_shared<const wire::CharterT>(std::move(charter));
+}
+
+void Member::on_ledger(wire::LedgerT ledger) {
+  if (!context_.charter || ledger.parameters.size() != context_.charter->parameters.size()) {
+    throw Error("the ledger does not fit the charter");
+  }
+  context_.ledger = std::make_shared<const wire::LedgerT>(std::move(ledger));
+  shard_.on_ledger();
+  reducer_.on_ledger();
+  if (worker_) worker_->on_ledger();
+}
+
+void Member::on_placement(wire::PlacementT placement) {
+  if (placement.starts.empty() || !std::ranges::is_sorted(placement.starts) ||
+      placement.starts.back() != placement.holders.size()) {
+    throw Error("its lists of holders are out of order");
+  }
+  context_.placement = std::move(placement);
+  shard_.on_placement();
+  if (worker_) worker_->on_placement();
+  context_.tell_coordinator(wire::DoneT{});
+}
+
+void Member::on_save(const wire::SaveT& order) {
+  if (!order.replica) {
+    mover_.on_save(order.name);
+    return;
+  }
+  if (!worker().replica()) throw Error("this worker has no replica to save");
+  context_.save({.name = order.name, .replica = worker().replica()});
+}
+
+void Member::beat() {
+  next_beat_ = context_.host.now() + kBeat;
+  context_.send(MemberId::Store, wire::HeartbeatT{});
+  if (++unanswered_beats_ > kBeatsUntilStoreIsLost) {
+    on_link_lost(MemberId::Store, fmt::format("it has not answered for {:g} s",
+                                              to_seconds(kBeat * kBeatsUntilStoreIsLost)));
+  }
+  check_script_is_not_hung();
+}
+
+// During training the others work around a hung script. Once the loop has ended, it would keep
+// the job from finishing.
+void Member::check_script_is_not_hung() {
+  const bool waited_for = context_.ledger && context_.ledger->ended && !leaving_;
+  if (!waited_for || !context_.host.script_in_piece()) {
+    beats_in_last_piece_ = 0;
+    return;
+  }
+  const double piece = worker().longest_piece_seconds();
+  if (++beats_in_last_piece_ > kBeatsUntilScriptIsHung + 3 * piece / to_seconds(kBeat)) {
+    warn(fmt::format("worker {} is still in a piece long after the last step, and is let go",
+                     info_.worker));
+    leave();
+  }
+}
+
+void Member::stop(Exit exit) {
+  if (!std::exchange(stopped_, true)) context_.host.exit(std::move(exit));
+}
+
+}  // namespace shoal::engine

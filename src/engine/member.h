@@ -1,0 +1,72 @@
+// One process's part in a job, as a state machine: messages and times go in, and messages go out
+// through the host. It holds chunks, serves a script if it has one, and coordinates if it is the
+// oldest in the view.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "engine/context.h"
+#include "engine/mover.h"
+#include "engine/reducer.h"
+#include "engine/shard.h"
+#include "engine/worker.h"
+
+namespace shoal::engine {
+
+class Coordinator;
+
+class Member {
+ public:
+  Member(Host& host, wire::MemberInfoT info);
+  ~Member();
+
+  void start();
+  void on_message(Message message, net::Payload payload);
+  void on_time();
+  void on_link_lost(MemberId peer, const std::string& reason);
+  void on_saved(wire::SavedT saved);
+  // Hands over what it holds, and exits.
+  void leave();
+  void warn(std::string text) const { context_.warn(std::move(text)); }
+  void inform(std::string text) const { context_.notify(false, std::move(text)); }
+
+  // Only for a member with a worker index.
+  Worker& worker() { return worker_.value(); }
+
+ private:
+  void join();
+  void on_store_message(Message& message);
+  void on_view(std::uint64_t number, wire::ViewT view);
+  void on_fenced();
+  void interrupt();
+  void dispatch(Message& message, net::Payload payload);
+  void on_charter(wire::CharterT charter);
+  void on_ledger(wire::LedgerT ledger);
+  void on_placement(wire::PlacementT placement);
+  void on_save(const wire::SaveT& order);
+  void beat();
+  void check_script_is_not_hung();
+  void stop(Exit exit);
+
+  Context context_;
+  wire::MemberInfoT info_;
+  Shard shard_;
+  Reducer reducer_;
+  Mover mover_;
+  std::optional<Worker> worker_;
+  std::unique_ptr<Coordinator> coordinator_;
+
+  // From members that saw a view before this one did.
+  std::vector<std::pair<Message, net::Payload>> early_;
+  Time next_beat_ = kNever;
+  unsigned unanswered_beats_ = 0;
+  unsigned beats_in_last_piece_ = 0;
+  bool leaving_ = false;
+  bool released_ = false;
+  bool stopped_ = false;
+};
+
+}  // namespace shoal::engine

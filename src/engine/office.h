@@ -1,0 +1,94 @@
+// What the parts of the coordinator have in common: the members as it knows them, and the ledger
+// that it is writing. All of it is rebuilt from the members' reports in each view.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "engine/context.h"
+#include "engine/request.h"
+#include "sync/speed.h"
+
+namespace shoal::engine {
+
+struct Peer {
+  wire::MemberInfoT info;
+  std::optional<wire::ReportT> report;
+  // Its `ask` is Nothing once it has been answered.
+  wire::RequestT request;
+  std::optional<wire::EnterT> entered;
+
+  std::optional<std::uint64_t> loaded_step;
+  std::uint64_t replica_bytes = 0;
+  bool drifted = false;  // its replica differs from the others'
+  sync::Cost cost;
+
+  // Until then it is counted on to ask for work, or to seal what it has.
+  Time expected_until{};
+  // Until then the step waits for it to finish a chore.
+  Time chore_until{};
+  bool running_once = false;
+  bool exiting = false;    // its script has ended
+  bool signalled = false;  // it was told to go
+  bool released = false;
+
+  [[nodiscard]] bool is_worker() const { return info.worker >= 0; }
+  [[nodiscard]] bool leaving() const { return exiting || signalled; }
+  [[nodiscard]] bool waiting() const { return request.ask != wire::Ask::Nothing && !released; }
+};
+
+// How late a worker may be, beyond what its speed explains, before others get its work.
+inline constexpr Duration kSlack = std::chrono::milliseconds(500);
+
+struct Office {
+  explicit Office(Context& member);
+
+  Context& context;
+  std::vector<Peer> peers;  // in the view's order
+  wire::CharterT charter;
+  Layout layout;
+  wire::LedgerT ledger;
+  bool founded = false;  // the ledger is the job's, and not a draft
+  bool dirty = false;    // it has changes that the members have not seen
+
+  // Orders that members have yet to answer with Done. Each of them reads or settles the state of
+  // the current step, so the next step is not prepared, and no chunk is dropped, before this is 0.
+  unsigned pins = 0;
+  std::uint64_t placement_serial = 0;
+
+  [[nodiscard]] Time now() const { return context.host.now(); }
+  [[nodiscard]] Peer* find(MemberId id);
+  [[nodiscard]] std::size_t index_of(const Peer& peer) const { return &peer - peers.data(); }
+  // Unique across views.
+  std::uint64_t next_id() { return context.view_number << 40 | ++ids_; }
+
+  void adopt_charter(wire::CharterT adopted);
+  void publish();
+
+  template <class Body>
+  void broadcast(Body body) const {
+    const Message message = make_message(context.me(), context.view_number, std::move(body));
+    for (const Peer& peer : peers) context.host.send(peer.info.id, message, {});
+  }
+
+  void answer(Peer& peer, wire::AnswerT answer);
+  // An answer after which the script asks again. Gives the script a long but bounded time for it.
+  void give_chore(Peer& peer, wire::AnswerT chore);
+  // Whether a chore is still within its time. If so, the coordinator is woken when that ends.
+  bool chore_pending();
+
+  [[nodiscard]] bool stopped() const { return ledger.step >= ledger.stop_at; }
+
+ private:
+  std::uint64_t ids_ = 0;
+};
+
+inline wire::AnswerT reply_of(wire::Reply reply) {
+  wire::AnswerT answer;
+  answer.reply = reply;
+  return answer;
+}
+
+}  // namespace shoal::engine

@@ -1,0 +1,70 @@
+// The chunks that one member holds. It applies each commit to them, and lets others read them.
+//
+// Owners and mirrors do the same here: both have the step's summed gradient, and both compute the
+// update. Long work is done a slice at a time, so that sockets and heartbeats are served between.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "engine/context.h"
+
+namespace shoal::engine {
+
+struct HeldChunk {
+  std::array<net::Block, kSlotCount> slots;
+  // The slots are the state after this many steps.
+  std::uint64_t step = 0;
+  // The gradient of that attempt: `sum`, or the worker's own array where nothing had to be added.
+  std::span<const float> gradient;
+  std::uint64_t attempt = 0;
+  net::Block sum;
+
+  [[nodiscard]] std::span<float> slot(wire::Slot which) const {
+    return slots.at(static_cast<std::size_t>(which)).floats();
+  }
+};
+
+class Shard {
+ public:
+  explicit Shard(Context& context) : context_(context) {}
+
+  // A view ends. A commit that was begun is finished, so that every chunk is at the ledger's step.
+  void interrupt();
+  void clear();
+
+  void on_ledger();
+  void on_placement();
+  void on_fetch(MemberId from, wire::FetchT fetch);
+
+  // Does a slice of the pending commit, and says whether there was any.
+  bool work();
+
+  void adopt(std::uint32_t index, HeldChunk chunk);
+  [[nodiscard]] HeldChunk& at(std::uint32_t index) { return chunks_.at(index); }
+  void describe(wire::ReportT& report) const;
+
+ private:
+  struct Reader {
+    MemberId member;
+    wire::FetchT fetch;
+    std::size_t next = 0;
+  };
+
+  void apply_slice();
+  void update(std::uint32_t index, HeldChunk& chunk) const;
+  void serve_readers();
+
+  Context& context_;
+  std::map<std::uint32_t, HeldChunk> chunks_;
+  std::vector<std::uint32_t> owned_;
+  std::deque<std::uint32_t> behind_;
+  unsigned unanswered_ledgers_ = 0;
+  std::vector<Reader> readers_;
+};
+
+}  // namespace shoal::engine

@@ -1,0 +1,133 @@
+#include "engine/worker.h"
+
+#include <algorithm>
+
+namespace shoal::engine {
+namespace {
+
+using wire::Ask;
+
+// After sitting out this many steps, a worker is judged by its next piece alone.
+constexpr std::uint64_t kStepsUntilSpeedIsOld = 5;
+
+}  // namespace
+
+void Worker::ask(wire::RequestT request) {
+  if (moves_on(request.ask)) {
+    running_ = {};
+    running_once_ = false;
+  }
+  request.id = request_.id + 1;
+  request_ = std::move(request);
+  send_request();
+}
+
+void Worker::send_request() {
+  const sync::Cost cost = speed_.cost();
+  request_.loaded = loader_.loaded_step().has_value();
+  request_.loaded_step = loader_.loaded_step().value_or(0);
+  request_.replica_bytes = replica_ ? replica_->size() : 0;
+  request_.fixed_seconds = cost.fixed;
+  request_.sample_seconds = cost.per_sample;
+  context_.tell_coordinator(request_);
+}
+
+void Worker::enter(wire::EnterT epoch) {
+  epoch_ = std::move(epoch);
+  context_.tell_coordinator(*epoch_);
+}
+
+void Worker::offer(std::uint32_t parameter, wire::Slot slot, std::span<const float> values) {
+  offers_[{parameter, slot}] = values;
+}
+
+void Worker::observe_piece(std::uint64_t samples, double seconds) {
+  const std::uint64_t step = loader_.loaded_step().value_or(0);
+  const auto previous = std::exchange(last_piece_step_, step);
+  // The first piece of all pays for warming up.
+  if (!previous) return;
+  if (step > *previous + kStepsUntilSpeedIsOld) speed_ = {};
+  speed_.observe(samples, seconds);
+}
+
+double Worker::longest_piece_seconds() const {
+  const sync::Cost cost = speed_.cost();
+  return cost.fixed + cost.per_sample * static_cast<double>(request_.largest_piece);
+}
+
+void Worker::push(ShareId share, const GradientArray& gradient) {
+  if (share == running_.id()) pusher_.push(running_, gradient);
+}
+
+void Worker::seal(ShareId share, wire::SealedT sealed, std::span<const GradientArray> gradients) {
+  if (share != running_.id()) return;
+  sealed.share = std::exchange(running_, {});
+  pusher_.seal(std::move(sealed), gradients);
+}
+
+void Worker::on_view(wire::ReportT& report) {
+  loader_.interrupt();
+  if (epoch_) context_.tell_coordinator(*epoch_);
+  pusher_.on_view();
+  send_request();
+  report.running = running_;
+  report.running_once = running_once_;
+}
+
+void Worker::on_fenced() {
+  loader_.interrupt();
+  loader_.forget();
+  pusher_.clear();
+  running_ = {};
+  running_once_ = false;
+  replica_.reset();
+}
+
+void Worker::on_ledger() {
+  pusher_.on_ledger();
+  if (running_.turn() < context_.ledger->turn) running_ = {};
+}
+
+void Worker::on_answer(wire::AnswerT answer) {
+  ensure(answer.request == request_.id && request_.ask != Ask::Nothing,
+         "an answer is to the request that is open");
+  deliver(loader_.begin(std::move(answer)));
+}
+
+void Worker::on_data(const wire::DataT& data, const net::Payload& payload) {
+  deliver(loader_.on_data(data, payload));
+}
+
+void Worker::deliver(std::optional<Delivery> delivery) {
+  if (!delivery) return;
+  const wire::AnswerT& answer = delivery->answer;
+  // An epoch that is cut short moves the turn on without waiting for loads.
+  if (answer.reply == wire::Reply::Share && answer.share.turn() == context_.ledger->turn) {
+    running_ = answer.share;
+  }
+  if (answer.reply == wire::Reply::RunOnce) running_once_ = true;
+  if (answer.load != wire::Load::Nothing && request_.loaded_step != delivery->ledger->step) {
+    replica_.reset();
+  }
+  offers_.clear();
+  request_ = answered(request_);
+  context_.host.deliver(std::move(*delivery));
+}
+
+void Worker::on_fetch(MemberId from, const wire::FetchT& fetch) {
+  for (const wire::Item& item : fetch.items) {
+    Bytes bytes;
+    if (fetch.purpose == wire::Purpose::Replica) {
+      const std::size_t offset = item.chunk() * kReplicaPartBytes;
+      if (!replica_ || offset >= replica_->size()) throw Error("that replica is not on offer");
+      bytes =
+          Bytes(*replica_).subspan(offset, std::min(kReplicaPartBytes, replica_->size() - offset));
+    } else {
+      const Chunk& chunk = context_.layout.chunk(item.chunk());
+      bytes = std::as_bytes(chunk.of(offers_.at({chunk.parameter, item.slot()})));
+    }
+    context_.send(from, wire::DataT{{}, fetch.purpose, item, fingerprint(bytes)}, bytes);
+  }
+}
+
+}  // namespace shoal::engine

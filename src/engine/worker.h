@@ -1,0 +1,69 @@
+// A member's side of its training script. The script makes one request at a time and waits for the
+// delivery; this remembers all that a new coordinator must be told again, so that the script never
+// sees a failure elsewhere.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <utility>
+
+#include "engine/context.h"
+#include "engine/loader.h"
+#include "engine/pusher.h"
+#include "engine/request.h"
+#include "sync/speed.h"
+
+namespace shoal::engine {
+
+class Worker {
+ public:
+  explicit Worker(Context& context) : context_(context), loader_(context), pusher_(context) {}
+
+  // The script's calls. Every request but Ask::Nothing gets one delivery.
+  void ask(wire::RequestT request);
+  void enter(wire::EnterT epoch);
+  void bind(std::uint32_t parameter, std::span<float> values) { loader_.bind(parameter, values); }
+  // For Reply::Found and Reply::Seed. The values stay where they are until the next delivery.
+  void offer(std::uint32_t parameter, wire::Slot slot, std::span<const float> values);
+  // For Reply::Donate.
+  void donate(Replica replica) { replica_ = std::move(replica); }
+  void observe_piece(std::uint64_t samples, double seconds);
+  // Both do nothing if the share no longer counts.
+  void push(ShareId share, const GradientArray& gradient);
+  void seal(ShareId share, wire::SealedT sealed, std::span<const GradientArray> gradients);
+
+  // Says again, to a new coordinator, all that is still open.
+  void on_view(wire::ReportT& report);
+  // The member was given up, and will join anew.
+  void on_fenced();
+  void on_ledger();
+  void on_placement() { pusher_.on_placement(); }
+  void on_answer(wire::AnswerT answer);
+  void on_data(const wire::DataT& data, const net::Payload& payload);
+  void on_fetch(MemberId from, const wire::FetchT& fetch);
+
+  [[nodiscard]] const Replica& replica() const { return replica_; }
+  // The share that the script is working on, if it still counts.
+  [[nodiscard]] ShareId running() const { return running_.id(); }
+  [[nodiscard]] double longest_piece_seconds() const;
+
+ private:
+  void send_request();
+  void deliver(std::optional<Delivery> delivery);
+
+  Context& context_;
+  Loader loader_;
+  Pusher pusher_;
+  wire::RequestT request_;
+  std::optional<wire::EnterT> epoch_;
+  wire::Share running_;
+  bool running_once_ = false;
+  std::map<std::pair<std::uint32_t, wire::Slot>, std::span<const float>> offers_;
+  Replica replica_;
+  sync::SpeedModel speed_;
+  std::optional<std::uint64_t> last_piece_step_;
+};
+
+}  // namespace shoal::engine

@@ -1,0 +1,286 @@
+#include "store/membership.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace shoal::store {
+namespace {
+
+using namespace std::chrono_literals;
+using wire::Body;
+using wire::Outcome;
+
+constexpr Duration kTick = 200ms;
+// A member that dies breaks its link to the store too, which settles the matter sooner than this.
+constexpr Duration kTimeToJudge = 300ms;
+// Silence is borne this many times longer when giving a member up would lose state.
+constexpr int kPatienceWithoutSpare = 15;
+
+}  // namespace
+
+Membership::Membership(MembershipOptions options, MembershipHost& host, Observer& observer)
+    : options_(std::move(options)), host_(host), observer_(observer) {
+  view_.redundancy = options_.redundancy;
+  view_.resume = options_.resume;
+  view_.snapshots = options_.snapshots;
+  view_.gathering = true;
+}
+
+template <class Body>
+void Membership::send(net::LinkId link, Body body) {
+  host_.send(link, make_message(MemberId::Store, view_number_, std::move(body)));
+}
+
+void Membership::on_message(net::LinkId link, Message message) {
+  wire::BodyUnion& body = message.body;
+  const auto known = ids_.find(link);
+  if (known == ids_.end()) {
+    // Anything else comes from a member that has yet to learn that it is fenced off.
+    if (body.type == Body::Join) on_join(link, std::move(*body.AsJoin()->member));
+    return advance();
+  }
+  const MemberId id = known->second;
+  seats_.at(id).heard = host_.now();
+  switch (body.type) {
+    case Body::Heartbeat:
+      return send(link, wire::HeartbeatT{});
+    case Body::Goodbye:
+      remove(id, true, "it left");
+      break;
+    case Body::Accuse:
+      accusations_.emplace_back(id, body.AsAccuse()->member);
+      judge_at_ = std::min(judge_at_, host_.now() + kTimeToJudge);
+      break;
+    case Body::Notice:
+      return observer_.on_notice(*body.AsNotice());
+    case Body::Logged:
+      return observer_.on_logged(id, *body.AsLogged());
+    case Body::Saved:
+      files_[body.AsSaved()->name][id] = *body.AsSaved();
+      break;
+    default:
+      if (message.view == view_number_ && !over_) on_coordinator_message(message);
+  }
+  advance();
+}
+
+void Membership::on_coordinator_message(Message& message) {
+  wire::BodyUnion& body = message.body;
+  switch (body.type) {
+    case Body::Recorded:
+      return on_recorded(*body.AsRecorded());
+    case Body::Health:
+      spare_losses_ = body.AsHealth()->spare_losses;
+      return observer_.on_health(*body.AsHealth());
+    case Body::Recovery:
+      return observer_.on_recovery(*body.AsRecovery());
+    case Body::SnapshotDue:
+      if (!snapshot_granted_) next_snapshot_ = host_.now();
+      return;
+    case Body::SnapshotBegun:
+      if (!std::exchange(snapshot_granted_, false)) return;
+      snapshot_ = {std::move(*body.AsSnapshotBegun())};
+      view_.saved_serial = snapshot_->begun.record->ledger->serial;
+      view_.saved_step = snapshot_->begun.record->ledger->step;
+      next_snapshot_ = host_.now() + options_.snapshot_every;
+      return;
+    case Body::Verdict:
+      if (!verdict_) verdict_ = std::move(*body.AsVerdict());
+      return;
+    default:
+      observer_.on_notice(
+          {{}, true, fmt::format("the store ignores a {} message", wire::EnumNameBody(body.type))});
+  }
+}
+
+void Membership::on_join(net::LinkId link, wire::MemberInfoT info) {
+  if (over_) return send(link, *verdict_);
+  info.id = MemberId{++last_id_};
+  ids_[link] = info.id;
+  observer_.on_joined(info);
+  if (info.worker >= 0 && ++workers_joined_ == 1)
+    gather_until_ = host_.now() + options_.gather_time;
+  seats_[info.id] = {link, info, host_.now()};
+  view_changed_ = true;
+}
+
+void Membership::on_recorded(const wire::RecordedT& recorded) {
+  if (!std::exchange(view_.founded, true)) {
+    next_snapshot_ = std::min(next_snapshot_, host_.now() + options_.snapshot_every);
+  }
+  // A new coordinator tells of the last step again, in case the old one had not.
+  if (recorded.step != recorded_step_ && !recorded.shares.empty()) observer_.on_step(recorded);
+  recorded_step_ = recorded.step;
+  const auto leader = seats_.find(recorded.leader);
+  const std::pair now{recorded.leader, recorded.ended};
+  if (leader != seats_.end() && std::exchange(leader_, now) != now) {
+    observer_.on_leader(leader->second.info, recorded.ended);
+  }
+  send(seats_.begin()->second.link, wire::DoneT{});
+}
+
+void Membership::on_closed(net::LinkId link) {
+  const auto known = ids_.find(link);
+  if (known != ids_.end()) remove(known->second, false, "its connection closed");
+  advance();
+}
+
+void Membership::remove(MemberId id, bool warned, const std::string& reason) {
+  const Seat seat = seats_.at(id);
+  seats_.erase(id);
+  ids_.erase(seat.link);
+  if (over_) return;
+  fenced_.push_back(seat.link);
+  view_changed_ = true;
+  observer_.on_left(seat.info, warned, reason);
+}
+
+void Membership::on_time() {
+  const Time now = host_.now();
+  // If the store itself was held up, the members' silence means nothing.
+  if (now - last_tick_ > 4 * kTick) {
+    for (auto& [id, seat] : seats_) seat.heard = now;
+  }
+  last_tick_ = now;
+  evict_silent();
+  if (now >= judge_at_) evict_accused();
+  advance();
+}
+
+void Membership::evict_silent() {
+  const auto silent_for = [&](Duration limit) {
+    std::vector<MemberId> silent;
+    for (const auto& [id, seat] : seats_) {
+      if (host_.now() - seat.heard > limit) silent.push_back(id);
+    }
+    return silent;
+  };
+  // Members that fall silent together cross the limit at slightly different times.
+  const bool affordable =
+      !view_.founded || silent_for(options_.silence / 2).size() <= spare_losses_;
+  const Duration limit = options_.silence * (affordable ? 1 : kPatienceWithoutSpare);
+  for (const MemberId id : silent_for(limit)) {
+    remove(id, false, fmt::format("it was silent for {:g} s", to_seconds(limit)));
+  }
+}
+
+// Two members that cannot reach each other cannot both stay. The one in the most quarrels goes,
+// and of equals the one that was accused more, and then the younger.
+void Membership::evict_accused() {
+  std::map<MemberId, unsigned> blame;
+  std::ranges::sort(accusations_);
+  accusations_.erase(std::unique(accusations_.begin(), accusations_.end()), accusations_.end());
+  std::erase_if(accusations_, [&](const auto& pair) {
+    return !seats_.contains(pair.first) || !seats_.contains(pair.second);
+  });
+  for (const auto& [accuser, accused] : accusations_) {
+    blame[accuser] += 4;
+    blame[accused] += 5;
+  }
+  judge_at_ = blame.empty() ? kNever : host_.now() + kTimeToJudge;
+  if (blame.empty()) return;
+  const auto worst =
+      std::ranges::max_element(blame, {}, [](auto& b) { return std::pair(b.second, b.first); });
+  remove(worst->first, false, "other members could not reach it");
+}
+
+void Membership::expect_workers(unsigned count) {
+  options_.expected_workers = count;
+  advance();
+}
+
+void Membership::halt() {
+  view_changed_ |= !std::exchange(view_.halt, true);
+  advance();
+}
+
+void Membership::end_gathering_if_due() {
+  if (!view_.gathering || workers_joined_ == 0) return;
+  if (workers_joined_ < options_.expected_workers && host_.now() < gather_until_) return;
+  view_.gathering = false;
+  view_changed_ = true;
+}
+
+void Membership::advance() {
+  if (over_) return;
+  end_gathering_if_due();
+  if (view_changed_) {
+    snapshot_granted_ = false;
+    // The next coordinator judges afresh, unless it could only find the same fault again.
+    if (verdict_ && verdict_->outcome != Outcome::Failed) verdict_.reset();
+  }
+  advance_snapshot();
+  if (std::exchange(view_changed_, false)) publish_view();
+
+  if (seats_.empty() && !verdict_ && (view_.founded || view_.halt)) {
+    const bool finished =
+        leader_.second && view_.saved_serial != 0 && view_.saved_step == recorded_step_;
+    verdict_ = {{}, Outcome::Lost, "every member is gone"};
+    if (finished || !view_.founded)
+      verdict_ = {{}, finished ? Outcome::Finished : Outcome::Stopped, ""};
+  }
+  if (verdict_ && !snapshot_) {
+    over_ = true;
+    for (const auto& [id, seat] : seats_) send(seat.link, *verdict_);
+    observer_.on_verdict(*verdict_);
+    return;
+  }
+  host_.wake_at(host_.now() + kTick);
+}
+
+void Membership::publish_view() {
+  ++view_number_;
+  view_.members.clear();
+  for (const auto& [id, seat] : seats_) view_.members.push_back(seat.info);
+  for (const auto& [id, seat] : seats_) {
+    view_.you = id;
+    send(seat.link, view_);
+  }
+  view_.you = MemberId::Store;
+  for (const net::LinkId link : std::exchange(fenced_, {})) send(link, view_);
+}
+
+void Membership::advance_snapshot() {
+  if (snapshot_ && !snapshot_->sealing) {
+    const std::map<MemberId, wire::SavedT>& saved = files_[snapshot_->begun.name];
+    std::vector<wire::SavedT> files;
+    for (const MemberId writer : snapshot_->begun.writers) {
+      const auto file = saved.find(writer);
+      if (file == saved.end() && !seats_.contains(writer)) {
+        // The view is changing, and its coordinator will take another.
+        view_.saved_serial = 0;
+        next_snapshot_ = host_.now();
+        host_.discard(snapshot_->begun.name);
+        snapshot_.reset();
+        return;
+      }
+      if (file != saved.end()) files.push_back(file->second);
+    }
+    if (files.size() < snapshot_->begun.writers.size()) return;
+    const auto failed = std::ranges::find_if(files, [](auto& file) { return !file.error.empty(); });
+    if (failed != files.end()) return end_snapshot(failed->error);
+    snapshot_->sealing = true;
+    host_.seal(snapshot_->begun, std::move(files));
+  }
+  const bool due = options_.snapshots && host_.now() >= next_snapshot_;
+  if (due && !snapshot_ && !snapshot_granted_ && !view_changed_ && !seats_.empty()) {
+    snapshot_granted_ = true;
+    send(seats_.begin()->second.link, wire::SnapshotDueT{});
+  }
+}
+
+void Membership::on_sealed(const std::string& error) {
+  end_snapshot(error);
+  advance();
+}
+
+void Membership::end_snapshot(const std::string& error) {
+  const wire::SnapshotBegunT begun = std::move(snapshot_.value().begun);
+  snapshot_.reset();
+  files_.clear();
+  if (!error.empty()) host_.discard(begun.name);
+  observer_.on_snapshot(begun.name, begun.record->ledger->step, error);
+}
+
+}  // namespace shoal::store
