@@ -1,0 +1,214 @@
+"""The engine. Records mirror src/engine/records.fbs and messages.fbs, which explain each field."""
+
+import enum
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+class Error(Exception): ...
+
+class Ask(enum.Enum):
+    Nothing = ...
+    Sync = ...
+    Start = ...
+    Share = ...
+    EpochEnd = ...
+    LoopEnd = ...
+    State = ...
+    Claim = ...
+    Once = ...
+    Leave = ...
+
+class Reply(enum.Enum):
+    Met = ...
+    Share = ...
+    Over = ...
+    Refused = ...
+    RunOnce = ...
+    Found = ...
+    Seed = ...
+    Donate = ...
+    Follow = ...
+
+class Load(enum.Enum):
+    Nothing = ...
+    Changes = ...
+    Everything = ...
+    Replica = ...
+    Own = ...
+
+class Outcome(enum.Enum):
+    Finished = ...
+    Stopped = ...
+    Failed = ...
+    Lost = ...
+
+class Rule(enum.Enum):
+    Sgd = ...
+    Adam = ...
+    AdamW = ...
+    Keep = ...
+
+class Slot(enum.Enum):
+    Weights = 0
+    FirstMoment = 1
+    SecondMoment = 2
+    MaxSecondMoment = 3
+    Average = 4
+
+class TensorInfo:
+    def __init__(self, name: str, keys: list[str], shape: list[int], dtype: str, /) -> None: ...
+
+class Charter:
+    parameters: list[TensorInfo]
+    buffers: list[TensorInfo]
+    traits: dict[str, str]
+    replicated: bool
+    deterministic: bool
+    piece_multiple: int
+    clip_norm: float
+    ema_decay: float
+    scaler_interval: int
+    scaler_growth: float
+    scaler_backoff: float
+
+class Group:
+    rule: Rule
+    lr: float
+    weight_decay: float
+    maximize: bool
+    momentum: float
+    dampening: float
+    nesterov: bool
+    beta1: float
+    beta2: float
+    eps: float
+    amsgrad: bool
+
+class ParameterMark:
+    slots: int
+    updates: int
+
+class OnceResult:
+    def __init__(self, key: str, round: int, json: str, /) -> None: ...
+
+class Ledger:
+    turn: int
+    step: int
+    epoch: int
+    batch: int
+    parameters: list[ParameterMark]
+    buffers: dict[int, bytes]
+    frozen: int
+    loss_scale: float
+    good_steps: int
+    schedule: str
+    state: dict[str, str]
+    metrics: dict[str, float]
+    claims: dict[str, int]
+    once: dict[str, str]
+    loops_ended: int
+    stop_at: int
+
+class Request:
+    ask: Ask
+    loop: int
+    out_of_loop: bool
+    completed: bool
+    veteran: bool
+    epoch: int
+    step_limit: int
+    prefetch: int
+    largest_piece: int
+    key: str
+    round: int
+    state: dict[str, str]
+    once: list[OnceResult]
+    schedule: str
+    stop_at: int
+    logged: dict[str, float]
+    offered: list[int]
+    def set_charter(self, charter: Charter, /) -> None: ...
+    def set_first_ledger(self, ledger: Ledger, /) -> None: ...
+
+class Sealed:
+    weight: float
+    unit: float
+    seconds: float
+    touched: list[int]
+    touched_groups: list[int]
+    groups: list[Group]
+    values: dict[str, str]
+    schedule: str
+    buffers: dict[int, bytes]
+    metrics: dict[str, float]
+    checksum: int
+
+class Answer:
+    reply: Reply
+    load: Load
+    yes: bool
+    text: str
+    epoch: int
+    share: int
+    pieces: list[tuple[int, int, int]]  # step, begin, end
+    upcoming: list[tuple[int, int, int]]
+    parameters: list[int]
+    changed: list[int]  # parameters whose bound arrays were written
+    leads: bool
+    ledger: Ledger  # absent from Reply.Found
+    replica: bytes
+    def take_slot(self, parameter: int, slot: Slot, /) -> NDArray[np.float32]: ...
+
+class Exit:
+    outcome: Outcome
+    reason: str
+
+class Array:
+    """Room for a gradient, where peers on this host can read it."""
+
+    def numpy(self) -> NDArray[np.float32]: ...
+    def mark(self) -> int: ...
+    def fill(self, values: torch.Tensor, mark: bool, /) -> int: ...
+
+def change_mark(values: torch.Tensor, /) -> int:
+    """Tells whether contiguous float32 values on the CPU changed between two moments."""
+
+def fingerprint(values: torch.Tensor, /) -> int:
+    """A checksum of a contiguous tensor on the CPU, equal on every host."""
+
+class Engine:
+    """A member of a job, on threads of its own. Only wait() and close() block."""
+
+    running_share: int  # 0 once the share that was granted no longer counts
+    uses_sockets: bool
+    footprint: int  # bytes of tensor memory taken from the system
+    def __init__(
+        self,
+        store: str,
+        token: str,
+        run_dir: str,
+        shared_memory: bool,
+        worker: int,
+        threads: int,
+        leave_signals: list[int],
+        /,
+    ) -> None: ...
+    def ask(self, request: Request, /) -> None: ...
+    def wait(self, seconds: float, /) -> Answer | Exit | None: ...
+    def enter(self, epoch: int, runs: Sequence[tuple[int, int]], order: int, /) -> None: ...
+    def bind(self, parameter: int, values: torch.Tensor, /) -> None: ...
+    def offer(self, parameter: int, slot: Slot, values: torch.Tensor, /) -> None: ...
+    def donate(self, replica: bytes, /) -> None: ...
+    def allocate(self, elements: int, /) -> Array: ...
+    def push(self, share: int, parameter: int, array: Array, /) -> None: ...
+    def seal(self, share: int, sealed: Sealed, arrays: list[tuple[Array, bool]], /) -> None:
+        """Takes an array for each of `sealed.touched`, and whether it was pushed as it is."""
+
+    def observe_piece(self, samples: int, seconds: float, /) -> None: ...
+    def set_in_piece(self, in_piece: bool, /) -> None: ...
+    def notify(self, text: str, warning: bool, /) -> None: ...
+    def leave(self) -> None: ...
+    def close(self) -> None: ...

@@ -1,0 +1,216 @@
+"""The outer loop: epochs, how a loop ends, and what happens between pieces."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
+from typing import Any
+
+from shoal import _core
+from shoal._core import Ask, Reply
+from shoal._data import Source
+from shoal._errors import UsageError
+from shoal._pieces import FORGOT_STEP, Pieces
+from shoal._session import NO_LIMIT, Session, script_has_raised
+from shoal._shared_state import to_json
+
+
+class Loops:
+    def __init__(self, session: Session, source: Source, pieces: Pieces) -> None:
+        self.session = session
+        self.source = source
+        self.pieces = pieces
+        self._number = -1  # of the script's loops
+        self._inside = False
+        self._by_steps = False
+        self._broken = False  # the script broke out, and the job has yet to hear of it
+        self._leads_after: bool | None = None
+        self._iteration: object = None  # the live iterator over the epoch
+        self._exhausted = False
+        self._once_calls: Counter[str] = Counter()
+        self._showing = False
+
+    def epochs(self, count: int) -> Iterator[int]:
+        if self.source.endless:
+            raise UsageError("these Batches are endless; use job.steps(n), or give them a length")
+        return self._loop(count, NO_LIMIT)
+
+    def steps(self, count: int) -> Iterator[Any]:
+        epochs = self._loop(NO_LIMIT, count)
+        try:
+            for _ in epochs:
+                yield from self.iterate()
+        finally:
+            epochs.close()
+
+    def _loop(self, epoch_limit: int, step_limit: int) -> Generator[int, None, None]:
+        session, pieces = self.session, self.pieces
+        epoch = self._begin_loop(step_limit)
+        try:
+            while epoch < epoch_limit and not self._is_over(step_limit):
+                if pieces.behind:
+                    session.adopt_schedule(lambda theirs: 0 <= theirs < epoch)  # noqa: B023
+                pieces.begin_epoch(epoch)
+                self._exhausted = False
+                self._once_calls.clear()
+                yield epoch
+                self._finish_epoch()
+                pieces.behind |= session.loaded.epoch > epoch + 1
+                epoch = max(epoch + 1, session.loaded.epoch)
+        except BaseException:
+            # A break and an exception look alike from here, so the end is settled later.
+            self._leave_loop()
+            self._broken = True
+            pieces.abandon()
+            raise
+        self._leave_loop()
+        self._end_loop(completed=True)
+
+    def _begin_loop(self, step_limit: int) -> int:
+        if self._inside:
+            raise UsageError(
+                "the job is already in a loop; use job.epochs() or job.steps(), not both"
+            )
+        session = self.session
+        self.settle()
+        self._number += 1
+        self._inside, self._by_steps, self._leads_after = True, step_limit != NO_LIMIT, None
+        session.place |= {"loop": self._number, "out_of_loop": False, "step_limit": step_limit}
+        if self._number > 0:
+            return session.loaded.epoch
+        if session.loaded.step > 0:
+            # Such as `job.state["best"] = inf`, which is meant for a job that is starting.
+            session.state.undo_overwrites()
+        # The job may have gone on while the script was setting up.
+        return session.ask(Ask.Start).epoch
+
+    def _is_over(self, step_limit: int) -> bool:
+        ledger = self.session.loaded
+        return ledger.loops_ended > self._number or ledger.step >= min(step_limit, ledger.stop_at)
+
+    def _leave_loop(self) -> None:
+        self._inside = False
+        self._iteration = None
+        self._once_calls.clear()
+        self.pieces.close_data()
+        self.session.place["out_of_loop"] = True
+
+    def _end_loop(self, *, completed: bool) -> None:
+        self._broken = False
+        self._leads_after = self.session.ask(Ask.LoopEnd, completed=completed).yes
+        self.session.parts.model.load_buffers(self.session.loaded.buffers)
+        self.session.tier.keep_watch()
+        self._show(False)
+
+    def settle(self) -> None:
+        """Makes a break final, unless it was an exception that ended the loop."""
+        if self._broken and (self.session.launch.alone or not script_has_raised()):
+            self._end_loop(completed=False)
+
+    @property
+    def is_leader(self) -> bool:
+        self.settle()
+        return self.session.leads if self._leads_after is None else self._leads_after
+
+    def iterate(self) -> Iterator[Any]:
+        if not self._inside:
+            raise UsageError(
+                "job.loader yields pieces only inside `for epoch in job.epochs(n)`; to look at a "
+                "batch, use the loader that was passed to Job"
+            )
+        return self._iterate()
+
+    def _iterate(self) -> Iterator[Any]:
+        pieces = self.pieces
+        if self._iteration is not None:
+            pieces.abandon()
+        self._iteration = token = object()
+        if not pieces.entered and not pieces.over and self.session.ledger.epoch <= pieces.epoch:
+            pieces.enter(self.source.open(pieces.epoch))
+        try:
+            while self._iteration is token:
+                self._show(False)
+                taken = pieces.take(last_in_loop=not self._by_steps)
+                if taken is None:
+                    self._exhausted, self._iteration = True, None
+                    self.session.tier.keep_watch()
+                    return
+                yield taken[0]
+        finally:
+            if self._iteration is token:
+                self._iteration = None
+                pieces.abandon()
+
+    def _finish_epoch(self) -> None:
+        """Waits for the epoch to end, if the script left the inner loop early."""
+        pieces = self.pieces
+        if self._exhausted and pieces.any_open and not self._by_steps:
+            raise UsageError(FORGOT_STEP)
+        if not pieces.over:
+            self._iteration = None
+            pieces.abandon()
+            self.session.ask(Ask.EpochEnd)
+            pieces.over = True
+
+    def _show(self, show: bool) -> None:
+        if show != self._showing:
+            self._showing = show
+            self.session.launch.show_output(show)
+
+    def claim(self, key: str, steps: int | None, epochs: int | None) -> bool:
+        session = self.session
+        if epochs is not None and self._inside and self._iteration is None and self.pieces.entered:
+            self._finish_epoch()
+        loaded = session.loaded
+        interval = loaded.step // steps if steps else loaded.epoch // (epochs or 1)
+        if self.pieces.mid_share or interval <= session.ledger.claims.get(key, 0):
+            return False
+        if not session.ask(Ask.Claim, key=key, round=interval).yes:
+            return False
+        self.pieces.pause()
+        session.tier.keep_watch()
+        self._show(True)
+        return True
+
+    def once(self, site: str, function: Callable[[], Any], step_scheduler: bool) -> Any:
+        session, pieces, schedule = self.session, self.pieces, self.session.parts.schedule
+        if self._iteration is not None and not pieces.over:
+            raise UsageError(
+                "job.once() is for between epochs; inside the loop over pieces, use job.every()"
+            )
+        if step_scheduler:
+            schedule.check_has_plateau()
+        self.settle()
+        if self._inside and (pieces.entered or self._exhausted):
+            self._finish_epoch()
+        self._once_calls[site] += 1
+        key = f"{site}#{self._once_calls[site]} of loop {self._number}"
+        turn = pieces.epoch + 1 if self._inside else 0
+        while session.ask(Ask.Once, key=key, round=turn).reply == Reply.RunOnce:
+            result = self._run_once(function)
+            session.edits["once"] = [_core.OnceResult(key, turn, result)]
+            if step_scheduler:
+                schedule.step_plateaus(json.loads(result))
+                session.parts.optimizers.read()
+                session.edits["schedule"] = schedule.describe(pieces.epoch)
+        if step_scheduler:
+            session.adopt_schedule(lambda _: True)
+        return json.loads(session.ledger.once[key])
+
+    def _run_once(self, function: Callable[[], Any]) -> str:
+        self._show(True)
+        try:
+            return to_json(function(), "the result of job.once()'s function")
+        except BaseException:
+            self.session.step_aside()
+            raise
+        finally:
+            self._show(False)
+
+    def stop(self) -> None:
+        session, pieces = self.session, self.pieces
+        if pieces.gradients.backward_ran and pieces.any_open:
+            session.edits["stop_at"] = session.loaded.step + 1
+            return
+        session.edits["stop_at"] = session.loaded.step
+        pieces.void_share()
+        session.ask(Ask.Sync)

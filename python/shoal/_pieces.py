@@ -1,0 +1,260 @@
+"""The inner loop: hands the script its pieces of one epoch, and takes their gradients.
+
+A piece is open from when the script takes it until job.step(). A wrapper that reads ahead has two
+open, and gets the second on a guess. The oldest open piece counts only if it is the next of the
+share that this worker holds; the script runs one that does not, and its gradient is dropped.
+"""
+
+import math
+import time
+from collections import deque
+from typing import Any
+
+from shoal import _core
+from shoal._core import Ask, Reply
+from shoal._data import Epoch, piece_seed, seed_everything
+from shoal._errors import UsageError
+from shoal._gradients import Gradients
+from shoal._options import Options
+from shoal._session import Session
+
+Span = tuple[int, int]
+FORGOT_STEP = (
+    "a piece was taken but never handed in; call job.step() once for each piece, or "
+    "job.step(weight=0) to leave one out"
+)
+_READ_AHEAD = 2
+
+
+class _Means:
+    """job.log()'s values over a share."""
+
+    def __init__(self) -> None:
+        self._sums: dict[str, tuple[float, float]] = {}
+
+    def add(self, values: dict[str, float], weight: float) -> None:
+        for name, value in values.items():
+            total, weights = self._sums.get(name, (0.0, 0.0))
+            self._sums[name] = (total + weight * value, weights + weight)
+
+    def result(self) -> dict[str, float]:
+        return {name: total / weight for name, (total, weight) in self._sums.items() if weight}
+
+
+class Pieces:
+    """Attributes:
+
+    over: The epoch has no more work for this worker.
+    behind: The script has missed code that others ran, so its groups may not be the job's.
+    logged: job.log()'s values for the oldest open piece.
+    """
+
+    def __init__(self, session: Session, options: Options) -> None:
+        self._session = session
+        self._options = options
+        self._parts = session.parts
+        self.gradients = Gradients(self._parts.model, session.engine, session.warn)
+        self._trainable: list[int] = []
+        self._group_of: dict[int, int] = {}
+        self._data: Epoch | None = None
+        self.epoch = 0
+        self.over = False
+        self.behind = True
+        self.logged: dict[str, float] = {}
+
+        self._open: deque[Span] = deque()
+        self._counts = False
+        self._share = 0
+        self._granted: deque[Span] = deque()  # the share's pieces that are not handed in
+        self._upcoming: list[Span] = []
+        self._weight = self._seconds = 0.0
+        self._means = _Means()
+        self._clock: float | None = None
+
+    @property
+    def any_open(self) -> bool:
+        return bool(self._open)
+
+    @property
+    def mid_share(self) -> bool:
+        return bool(self._granted) and self._seconds > 0
+
+    def begin_epoch(self, epoch: int) -> None:
+        self.close_data()
+        self.epoch, self.over = epoch, False
+        self._session.place |= {"epoch": epoch, "veteran": True}
+
+    def close_data(self) -> None:
+        if self._data is not None:
+            self._data.close()
+            self._data = None
+
+    def enter(self, data: Epoch) -> None:
+        self._data = data
+        self._session.engine.enter(self.epoch, data.runs, data.order)
+
+    @property
+    def entered(self) -> bool:
+        return self._data is not None
+
+    def take(self, last_in_loop: bool) -> tuple[Any] | None:
+        """The next piece, in a tuple; None at the end of the epoch."""
+        if len(self._open) >= _READ_AHEAD:
+            raise UsageError(FORGOT_STEP)
+        reading_ahead = bool(self._open) and self._counts
+        if not reading_ahead and not self.over and not self._holds_share():
+            self._ask_for_share()
+        if self.over or self._data is None:
+            return None
+        coming = [*self._granted, *self._upcoming][1 if reading_ahead else 0 :]
+        if reading_ahead and not coming:
+            # Nobody else can leave work behind, so this is the end. Otherwise the loop must live
+            # until the commit, and the script gets a piece that will not count.
+            if self._session.launch.alone and last_in_loop:
+                return None
+            coming = [self._open[0]]
+        span = coming[0]
+        self._open.append(span)
+        self._data.expect(coming)
+        self._session.set_in_piece(True)
+        piece = self._data.fetch(*span)
+        if len(self._open) == 1:
+            self._begin_piece()
+        return (piece,)
+
+    def _holds_share(self) -> bool:
+        if self._granted and self._session.engine.running_share != self._share:
+            self._drop_share()
+        return bool(self._granted)
+
+    def _drop_share(self) -> None:
+        if self._granted:
+            self._parts.model.find_changed_buffers()
+        self._granted.clear()
+
+    def _ask_for_share(self) -> None:
+        session = self._session
+        if self._data is not None and not self.behind and session.loaded.batch == 0:
+            # What the script did between the epochs, for a worker that joins just now.
+            self._parts.optimizers.read()
+            session.edits["schedule"] = self._parts.schedule.describe(self.epoch)
+        answer = session.ask(Ask.Share)
+        self._parts.model.load_buffers(session.loaded.buffers)
+        if self.behind:
+            session.adopt_schedule(lambda epoch: epoch == self.epoch)
+            self.behind = False
+        self._clock = time.perf_counter()
+        if answer.reply == Reply.Over:
+            self.over = True
+            return
+        self._share = answer.share
+        self._granted = deque(piece[1:] for piece in answer.pieces)
+        self._upcoming = [piece[1:] for piece in answer.upcoming]
+        self._weight = self._seconds = 0.0
+        self._means = _Means()
+        self.gradients.begin_share(answer.share, answer.ledger.turn, len(self._granted))
+
+    def _begin_piece(self) -> None:
+        span = self._open[0]
+        self._counts = bool(self._granted) and self._granted[0] == span
+        self._parts.schedule.before_piece(self._session.loaded.step, self.epoch)
+        if self._options.deterministic:
+            seed_everything(piece_seed(self._options.seed, self.epoch, span[0]))
+        self._find_trainable()
+        self.gradients.begin_piece(self._counts)
+
+    def _find_trainable(self) -> None:
+        optimizers = self._parts.optimizers
+        if optimizers.group_of is not self._group_of:
+            self._group_of = optimizers.group_of
+            self._trainable = optimizers.trainable()
+            self.gradients.watch(self._trainable)
+
+    def hand_in(self, weight: object) -> None:
+        if not self._open:
+            raise UsageError(
+                "job.step() has no piece to hand in; call it once for each piece that job.loader "
+                "or job.steps() yields"
+            )
+        begin, end = self._open[0]
+        counted = end - begin if weight is None else _checked_weight(weight)
+        self._parts.schedule.read_groups(self.epoch)
+        self._find_trainable()
+        scale = self._parts.scaler.take_scale()
+        self._open.popleft()
+        self._session.set_in_piece(False)
+        logged, self.logged = self.logged, {}
+
+        counts = self._counts and self._holds_share()
+        if counts and counted > 0:
+            self.gradients.take_piece(self._trainable, counted / scale)
+        else:
+            self.gradients.drop_piece(self._trainable)
+        seconds = self._time_piece(end - begin)
+        if counts:
+            self._granted.popleft()
+            self._weight += counted
+            self._seconds += seconds
+            self._means.add(logged, counted)
+            if not self._granted:
+                self._seal()
+        elif not self.mid_share:
+            self._parts.model.find_changed_buffers()
+            self._parts.model.load_buffers(self._session.loaded.buffers)
+
+        if not self.over and not self._holds_share():
+            self._ask_for_share()
+        if self._open:
+            self._begin_piece()
+
+    def _time_piece(self, samples: int) -> float:
+        now = time.perf_counter()
+        started, self._clock = self._clock, now
+        if started is None:
+            return 1e-9
+        self._session.engine.observe_piece(samples, now - started)
+        return now - started
+
+    def _seal(self) -> None:
+        parts, session = self._parts, self._session
+        sealed = _core.Sealed()
+        session.tier.before_sealing(sealed, session.loaded.step)
+        sealed.weight = self._weight
+        sealed.seconds = self._seconds
+        sealed.groups = parts.optimizers.groups
+        sealed.values = parts.optimizers.values
+        sealed.schedule = parts.schedule.describe(self.epoch)
+        sealed.buffers = parts.model.changed_buffers()
+        sealed.metrics = self._means.result()
+        self.gradients.seal(sealed, parts.optimizers.group_of)
+
+    def pause(self) -> None:
+        """The script is about to do something long. Others take its share, unless it has begun."""
+        self._clock = None
+        if not self._open:
+            self._drop_share()
+            self._session.step_aside()
+
+    def abandon(self) -> None:
+        """The script has left the inner loop."""
+        if self._open:
+            self.gradients.drop_piece(self._trainable)
+            self._session.set_in_piece(False)
+        self._open.clear()
+        self.logged = {}
+        self._drop_share()
+        self._session.step_aside()
+
+    def void_share(self) -> None:
+        self._drop_share()
+        self._counts = False
+
+
+def _checked_weight(weight: Any) -> float:
+    try:
+        value = float(weight)
+    except (TypeError, ValueError, RuntimeError):
+        value = math.nan
+    if isinstance(weight, str) or not 0 <= value < math.inf:
+        raise UsageError(f"weight must be a count of samples or tokens, not {weight!r}")
+    return value

@@ -1,0 +1,221 @@
+"""This worker's conversation with its job: asks, does the chores that come back, and keeps the
+script's objects at the step of each answer."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from shoal import _core
+from shoal._checkpoint import Checkpoints, Resumed
+from shoal._core import Answer, Ask, Load, Outcome, Reply
+from shoal._errors import Error
+from shoal._launch import Launch
+from shoal._options import Options
+from shoal._schedule import epoch_of
+from shoal._shared_state import SharedState
+from shoal._tiers import OnServers, OnWorkers, Tier
+from shoal._tiers.tier import held_parameters
+
+NO_LIMIT = 2**64 - 1
+_RESUMABLE_STATUS = 75
+# Python runs signal handlers only between waits.
+_WAIT_SECONDS = 0.1
+_CHORES = (Reply.Found, Reply.Seed, Reply.Donate, Reply.Follow)
+
+
+class Session:
+    """Attributes:
+
+    place: Where the script is. Every request starts from these fields.
+    ledger: The newest that has come.
+    loaded: The ledger of the step whose weights the model has.
+    """
+
+    def __init__(
+        self,
+        parts: Checkpoints,
+        options: Options,
+        charter: _core.Charter,
+        launch: Launch,
+        resumed: Resumed | None,
+    ) -> None:
+        self.parts = parts
+        self.launch = launch
+        self.engine = launch.start_engine()
+        self._warned: set[str] = set()
+        self.tier: Tier
+        if parts.optimizers.native:
+            self.tier = OnServers(
+                parts.model, parts.optimizers, self.engine, parts.averaged, self.warn
+            )
+        else:
+            self.tier = OnWorkers(parts.model, parts.optimizers, self.engine, options.ema_decay)
+        self.state = SharedState()
+        self.place: dict[str, Any] = {}
+        self.edits: dict[str, Any] = {}  # fields for the next request alone
+        self.logged: dict[str, float] = {}
+        self.ledger = self.loaded = _core.Ledger()
+        self.leads = False
+        self._charter = charter
+        self._resumed = resumed
+        self._started = False
+        self._frozen = 0
+        self._unanswered = False
+        self._closed = False
+        self._exit: _core.Exit | None = None
+
+    def warn(self, text: str) -> None:
+        if text not in self._warned:
+            self._warned.add(text)
+            self.engine.notify(text, True)
+
+    def _request(self, ask: Ask, fields: dict[str, Any]) -> _core.Request:
+        request = _core.Request()
+        request.ask = ask
+        for name, value in (self.place | fields).items():
+            setattr(request, name, value)
+        if ask == Ask.Start:
+            request.set_charter(self._charter)
+        return request
+
+    def step_aside(self) -> None:
+        """Tells the job not to wait for this worker, and gives up any share that it has."""
+        if not self._unanswered and self._exit is None and not self._closed:
+            self.engine.ask(self._request(Ask.Nothing, {}))
+
+    def ask(self, ask: Ask, **fields: Any) -> Answer:
+        if self._unanswered:
+            # An exception from a signal handler cut the last wait short.
+            self._receive(self._wait())
+        request = self._request(ask, fields | self.edits)
+        request.state = self.state.take_edits()
+        request.logged = self.logged
+        self.edits, self.logged = {}, {}
+        while True:
+            self.tier.before_asking()
+            self._unanswered = True
+            self.engine.ask(request)
+            answer = self._wait()
+            self._receive(answer)
+            if answer.reply not in _CHORES:
+                return answer
+            request = self._request(ask, fields)
+            self._do_chore(answer, request)
+
+    def _wait(self) -> Answer:
+        while self._exit is None:
+            event = self.engine.wait(_WAIT_SECONDS)
+            if isinstance(event, Answer):
+                self._unanswered = False
+                return event
+            self._exit = event
+        _raise_for(self._exit)
+
+    def _receive(self, answer: Answer) -> None:
+        if answer.reply == Reply.Refused:
+            raise Error(f"this worker is refused: {answer.text}")
+        if answer.reply == Reply.Found:
+            return
+        ledger = self.ledger = answer.ledger
+        self.leads = answer.leads
+        self.state.load(ledger.state)
+        parts = self.parts
+        if not self._started:
+            if answer.load == Load.Nothing:
+                return
+            self._start_from(ledger)
+        if answer.load != Load.Nothing:
+            self.tier.load(answer)
+            parts.model.load_buffers(ledger.buffers)
+            parts.scaler.load(ledger)
+        elif ledger.step != self.loaded.step:
+            return
+        self.loaded = ledger
+        parts.schedule.advance_to(ledger.step, ledger.epoch)
+
+    def _start_from(self, ledger: _core.Ledger) -> None:
+        self._started = True
+        self._resumed = None
+        if ledger.frozen != self._frozen:
+            self.parts.model.load_frozen(
+                self.launch.run_dir, ledger.frozen, held_parameters(ledger)
+            )
+        self.parts.schedule.adopt_schedulers(ledger.schedule)
+
+    def adopt_schedule(self, wanted: Callable[[int], bool]) -> bool:
+        """Takes on the job's groups and schedulers, if `wanted` of the epoch that they are from."""
+        loaded = self.loaded
+        if not wanted(epoch_of(loaded.schedule)):
+            return False
+        self.parts.schedule.adopt(loaded.schedule, loaded.step, loaded.epoch)
+        self.tier.after_adopting()
+        return True
+
+    def _do_chore(self, answer: Answer, request: _core.Request) -> None:
+        if answer.reply == Reply.Found:
+            request.set_first_ledger(self._first_ledger())
+        elif answer.reply == Reply.Seed and isinstance(self.tier, OnServers):
+            self.tier.seed(answer.parameters)
+            request.offered = answer.parameters
+        elif answer.reply == Reply.Donate and isinstance(self.tier, OnWorkers):
+            self.tier.donate(answer.ledger)
+
+    def _first_ledger(self) -> _core.Ledger:
+        parts, resumed = self.parts, self._resumed
+        ledger = _core.Ledger()
+        ledger.parameters = self.tier.found(resumed.trained if resumed else None)
+        if not self.launch.alone:
+            self._frozen = parts.model.save_frozen(self.launch.run_dir, held_parameters(ledger))
+            ledger.frozen = self._frozen
+        if resumed is not None:
+            ledger.step, ledger.epoch, ledger.batch = resumed.step, resumed.epoch, resumed.batch
+            state = SharedState()
+            state.values = resumed.state
+            ledger.state = state.encoded()
+        parts.scaler.write(ledger)
+        parts.optimizers.read()
+        ledger.schedule = parts.schedule.describe(-1)
+        optimizers = parts.optimizers
+        self.engine.notify(
+            f"{optimizers.names} runs on the servers, with native kernels"
+            if optimizers.native
+            else f"each worker runs the optimizer itself, since {optimizers.why_not_native}",
+            False,
+        )
+        return ledger
+
+    def leave(self) -> None:
+        """Serves the job until it lets this worker go."""
+        if self._unanswered or not self._started:
+            self.engine.leave()
+            while self._exit is None:
+                event = self.engine.wait(_WAIT_SECONDS)
+                self._exit = event if isinstance(event, _core.Exit) else None
+            return
+        try:
+            self.ask(Ask.Leave, completed=not script_has_raised())
+        except (SystemExit, Error):
+            if self._exit is None:
+                raise
+
+    def set_in_piece(self, in_piece: bool) -> None:
+        if not self._closed:
+            self.engine.set_in_piece(in_piece)
+
+    def close(self) -> None:
+        self._closed = True
+        self.engine.close()
+
+
+def script_has_raised() -> bool:
+    """Whether an exception is on its way out of the script, or has ended it."""
+    return sys.exc_info()[1] is not None or hasattr(sys, "last_value")
+
+
+def _raise_for(end: _core.Exit) -> NoReturn:
+    if end.outcome == Outcome.Failed:
+        raise Error(end.reason)
+    if end.outcome == Outcome.Finished:
+        raise SystemExit(0)
+    print(f"shoal: {end.reason}", file=sys.stderr)
+    raise SystemExit(_RESUMABLE_STATUS)
