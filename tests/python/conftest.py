@@ -1,0 +1,26 @@
+import os
+
+import pytest
+from harness import Run
+
+
+@pytest.fixture(autouse=True)
+def no_launcher(monkeypatch):
+    """A Job made in a test's own process is alone, whatever shell the tests were started from."""
+    for name in [name for name in os.environ if name.startswith("SHOAL_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def launch(tmp_path):
+    """Starts a harness.Run in the test's folder, and ends it with the test."""
+    runs = []
+
+    def start(script, *arguments, folder=tmp_path, **options):
+        folder.mkdir(exist_ok=True)
+        runs.append(Run(folder, script, *arguments, **options))
+        return runs[-1]
+
+    yield start
+    for run in runs:
+        run.close()
