@@ -8,6 +8,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from shoal import _core
 from shoal._checkpoint import Checkpoints
+from shoal._conversation import Conversation
 from shoal._data import open_source, seed_everything
 from shoal._data.seeds import derive_seed
 from shoal._errors import Error, UsageError
@@ -19,7 +20,6 @@ from shoal._options import Options
 from shoal._pieces import Pieces
 from shoal._scaler import Scaler
 from shoal._schedule import Schedule
-from shoal._session import Session
 
 
 class Assembly:
@@ -64,15 +64,15 @@ class Assembly:
                 options.ema_decay is not None,
             )
             resumed = None if resume is None else self._parts.load(resume)
-            session = Session(self._parts, options, self._charter(), self.launch, resumed)
+            talk = Conversation(self._parts, options, self._charter(), self.launch, resumed)
         except BaseException:
             optimizers.detach()
             raise
-        session.place |= {
+        talk.place |= {
             "prefetch": self._source.prefetch,
             "largest_piece": self._source.largest_piece,
         }
-        self._loops = Loops(session, self._source, Pieces(session, options))
+        self._loops = Loops(talk, self._source, Pieces(talk, options))
 
     def _charter(self) -> _core.Charter:
         parts, options = self._parts, self._options
@@ -97,13 +97,11 @@ class Assembly:
         return charter
 
     def start(self) -> Loops:
-        session = self._loops.session
-        session.ask(_core.Ask.Start)
+        talk = self._loops.talk
+        talk.ask(_core.Ask.Start)
         if self.launch.worker > 0:
             # With the step, so that a restarted worker does not repeat its draws.
-            seed = derive_seed(
-                "worker", self._options.seed, self.launch.worker, session.loaded.step
-            )
+            seed = derive_seed("worker", self._options.seed, self.launch.worker, talk.loaded.step)
             seed_everything(seed)
         return self._loops
 
@@ -117,10 +115,10 @@ class Assembly:
 
     def retire(self) -> None:
         """Gives the optimizers their state back, so that another job can go on from it."""
-        session, optimizers = self._loops.session, self._parts.optimizers
+        talk, optimizers = self._loops.talk, self._parts.optimizers
         try:
             if optimizers.native:
-                states = session.tier.export(session.ask(_core.Ask.State)).optimizers
+                states = talk.tier.export(talk.ask(_core.Ask.State)).optimizers
                 for optimizer, state in zip(optimizers.all, states, strict=True):
                     optimizer.load_state_dict(state)
         except Error:
@@ -133,8 +131,8 @@ class Assembly:
             return
         try:
             self._loops.settle()
-            self._loops.session.set_in_piece(False)
-            self._loops.session.leave()
+            self._loops.talk.set_in_piece(False)
+            self._loops.talk.leave()
         except SystemExit:
             pass  # The job ended meanwhile, and the script's own status stands.
         finally:
@@ -144,7 +142,7 @@ class Assembly:
         if self._closed or os.getpid() != self._pid:
             return
         self._closed = True
-        self._loops.session.close()
+        self._loops.talk.close()
         self._parts.optimizers.detach()
         self._loops.pieces.gradients.detach()
         self._loops.pieces.close_data()

@@ -92,7 +92,7 @@ class Job:
             _launched.append(self)
             atexit.register(assembly.leave)
         self._loops = assembly.start()
-        self._session = self._loops.session
+        self._talk = self._loops.talk
         self.loader = Loader(self._loops, loader)
         self._metric_names: set[str] = set()
 
@@ -118,7 +118,7 @@ class Job:
     @property
     def global_step(self) -> int:
         """The step that the current piece belongs to, from 0; between pieces, the steps done."""
-        return self._session.loaded.step
+        return self._talk.loaded.step
 
     def every(self, *, steps: int | None = None, epochs: int | None = None) -> bool:
         """True on one worker for each interval, while the others train on."""
@@ -137,7 +137,7 @@ class Job:
     @property
     def state(self) -> dict[str, Any]:
         """A small JSON dict that survives with the job. Edits are shared at the next job call."""
-        return self._session.state.values
+        return self._talk.state.values
 
     def stop(self) -> None:
         """Ends the job for everyone at one commit."""
@@ -155,18 +155,18 @@ class Job:
             raise UsageError(f"job.log() takes at most {_MOST_METRICS} different names")
         self._metric_names.update(numbers)
         pieces = self._loops.pieces
-        (pieces.logged if pieces.any_open else self._session.logged).update(numbers)
+        (pieces.logged if pieces.any_open else self._talk.logged).update(numbers)
 
     @property
     def metrics(self) -> dict[str, float]:
         """The latest value of all that was logged, with `lr` and `grad_norm`."""
-        return self._session.ledger.metrics | self._session.logged
+        return self._talk.ledger.metrics | self._talk.logged
 
     def state_dict(self) -> dict[str, Any]:
         """The whole state at one commit, on the CPU, for torch.save() and `resume=`."""
         self._loops.settle()
-        answer = self._session.ask(_core.Ask.State)
-        return self._session.parts.save(self._session.tier.export(answer), answer.ledger)
+        answer = self._talk.ask(_core.Ask.State)
+        return self._talk.parts.save(self._talk.tier.export(answer), answer.ledger)
 
 
 def _count(name: str, value: object) -> int:

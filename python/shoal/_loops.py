@@ -6,17 +6,17 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 from shoal import _core
+from shoal._conversation import NO_LIMIT, Conversation, script_has_raised
 from shoal._core import Ask, Reply
 from shoal._data import Source
 from shoal._errors import UsageError
 from shoal._pieces import FORGOT_STEP, Pieces
-from shoal._session import NO_LIMIT, Session, script_has_raised
 from shoal._shared_state import to_json
 
 
 class Loops:
-    def __init__(self, session: Session, source: Source, pieces: Pieces) -> None:
-        self.session = session
+    def __init__(self, talk: Conversation, source: Source, pieces: Pieces) -> None:
+        self.talk = talk
         self.source = source
         self.pieces = pieces
         self._number = -1  # of the script's loops
@@ -43,19 +43,19 @@ class Loops:
             epochs.close()
 
     def _loop(self, epoch_limit: int, step_limit: int) -> Generator[int, None, None]:
-        session, pieces = self.session, self.pieces
+        talk, pieces = self.talk, self.pieces
         epoch = self._begin_loop(step_limit)
         try:
             while epoch < epoch_limit and not self._is_over(step_limit):
                 if pieces.behind:
-                    session.adopt_schedule(lambda theirs: 0 <= theirs < epoch)  # noqa: B023
+                    talk.adopt_schedule(lambda theirs: 0 <= theirs < epoch)  # noqa: B023
                 pieces.begin_epoch(epoch)
                 self._exhausted = False
                 self._once_calls.clear()
                 yield epoch
                 self._finish_epoch()
-                pieces.behind |= session.loaded.epoch > epoch + 1
-                epoch = max(epoch + 1, session.loaded.epoch)
+                pieces.behind |= talk.loaded.epoch > epoch + 1
+                epoch = max(epoch + 1, talk.loaded.epoch)
         except BaseException:
             # A break and an exception look alike from here, so the end is settled later.
             self._leave_loop()
@@ -70,21 +70,21 @@ class Loops:
             raise UsageError(
                 "the job is already in a loop; use job.epochs() or job.steps(), not both"
             )
-        session = self.session
+        talk = self.talk
         self.settle()
         self._number += 1
         self._inside, self._by_steps, self._leads_after = True, step_limit != NO_LIMIT, None
-        session.place |= {"loop": self._number, "out_of_loop": False, "step_limit": step_limit}
+        talk.place |= {"loop": self._number, "out_of_loop": False, "step_limit": step_limit}
         if self._number > 0:
-            return session.loaded.epoch
-        if session.loaded.step > 0:
+            return talk.loaded.epoch
+        if talk.loaded.step > 0:
             # Such as `job.state["best"] = inf`, which is meant for a job that is starting.
-            session.state.undo_overwrites()
+            talk.state.undo_overwrites()
         # The job may have gone on while the script was setting up.
-        return session.ask(Ask.Start).epoch
+        return talk.ask(Ask.Start).epoch
 
     def _is_over(self, step_limit: int) -> bool:
-        ledger = self.session.loaded
+        ledger = self.talk.loaded
         return ledger.loops_ended > self._number or ledger.step >= min(step_limit, ledger.stop_at)
 
     def _leave_loop(self) -> None:
@@ -92,24 +92,24 @@ class Loops:
         self._iteration = None
         self._once_calls.clear()
         self.pieces.close_data()
-        self.session.place["out_of_loop"] = True
+        self.talk.place["out_of_loop"] = True
 
     def _end_loop(self, *, completed: bool) -> None:
         self._broken = False
-        self._leads_after = self.session.ask(Ask.LoopEnd, completed=completed).yes
-        self.session.parts.model.load_buffers(self.session.loaded.buffers)
-        self.session.tier.keep_watch()
+        self._leads_after = self.talk.ask(Ask.LoopEnd, completed=completed).yes
+        self.talk.parts.model.load_buffers(self.talk.loaded.buffers)
+        self.talk.tier.keep_watch()
         self._show(False)
 
     def settle(self) -> None:
         """Makes a break final, unless it was an exception that ended the loop."""
-        if self._broken and (self.session.launch.alone or not script_has_raised()):
+        if self._broken and (self.talk.launch.alone or not script_has_raised()):
             self._end_loop(completed=False)
 
     @property
     def is_leader(self) -> bool:
         self.settle()
-        return self.session.leads if self._leads_after is None else self._leads_after
+        return self.talk.leads if self._leads_after is None else self._leads_after
 
     def iterate(self) -> Iterator[Any]:
         if not self._inside:
@@ -124,7 +124,7 @@ class Loops:
         if self._iteration is not None:
             pieces.abandon()
         self._iteration = token = object()
-        if not pieces.entered and not pieces.over and self.session.ledger.epoch <= pieces.epoch:
+        if not pieces.entered and not pieces.over and self.talk.ledger.epoch <= pieces.epoch:
             pieces.enter(self.source.open(pieces.epoch))
         try:
             while self._iteration is token:
@@ -132,7 +132,7 @@ class Loops:
                 taken = pieces.take(last_in_loop=not self._by_steps)
                 if taken is None:
                     self._exhausted, self._iteration = True, None
-                    self.session.tier.keep_watch()
+                    self.talk.tier.keep_watch()
                     return
                 yield taken[0]
         finally:
@@ -148,31 +148,31 @@ class Loops:
         if not pieces.over:
             self._iteration = None
             pieces.abandon()
-            self.session.ask(Ask.EpochEnd)
+            self.talk.ask(Ask.EpochEnd)
             pieces.over = True
 
     def _show(self, show: bool) -> None:
         if show != self._showing:
             self._showing = show
-            self.session.launch.show_output(show)
+            self.talk.launch.show_output(show)
 
     def claim(self, key: str, steps: int | None, epochs: int | None) -> bool:
-        session = self.session
+        talk = self.talk
         if epochs is not None and self._inside and self._iteration is None and self.pieces.entered:
             self._finish_epoch()
-        loaded = session.loaded
+        loaded = talk.loaded
         interval = loaded.step // steps if steps else loaded.epoch // (epochs or 1)
-        if self.pieces.mid_share or interval <= session.ledger.claims.get(key, 0):
+        if self.pieces.mid_share or interval <= talk.ledger.claims.get(key, 0):
             return False
-        if not session.ask(Ask.Claim, key=key, round=interval).yes:
+        if not talk.ask(Ask.Claim, key=key, round=interval).yes:
             return False
         self.pieces.pause()
-        session.tier.keep_watch()
+        talk.tier.keep_watch()
         self._show(True)
         return True
 
     def once(self, site: str, function: Callable[[], Any], step_scheduler: bool) -> Any:
-        session, pieces, schedule = self.session, self.pieces, self.session.parts.schedule
+        talk, pieces, schedule = self.talk, self.pieces, self.talk.parts.schedule
         if self._iteration is not None and not pieces.over:
             raise UsageError(
                 "job.once() is for between epochs; inside the loop over pieces, use job.every()"
@@ -185,32 +185,32 @@ class Loops:
         self._once_calls[site] += 1
         key = f"{site}#{self._once_calls[site]} of loop {self._number}"
         turn = pieces.epoch + 1 if self._inside else 0
-        while session.ask(Ask.Once, key=key, round=turn).reply == Reply.RunOnce:
+        while talk.ask(Ask.Once, key=key, round=turn).reply == Reply.RunOnce:
             result = self._run_once(function)
-            session.edits["once"] = [_core.OnceResult(key, turn, result)]
+            talk.edits["once"] = [_core.OnceResult(key, turn, result)]
             if step_scheduler:
                 schedule.step_plateaus(json.loads(result))
-                session.parts.optimizers.read()
-                session.edits["schedule"] = schedule.describe(pieces.epoch)
+                talk.parts.optimizers.read()
+                talk.edits["schedule"] = schedule.describe(pieces.epoch)
         if step_scheduler:
-            session.adopt_schedule(lambda _: True)
-        return json.loads(session.ledger.once[key])
+            talk.adopt_schedule(lambda _: True)
+        return json.loads(talk.ledger.once[key])
 
     def _run_once(self, function: Callable[[], Any]) -> str:
         self._show(True)
         try:
             return to_json(function(), "the result of job.once()'s function")
         except BaseException:
-            self.session.step_aside()
+            self.talk.step_aside()
             raise
         finally:
             self._show(False)
 
     def stop(self) -> None:
-        session, pieces = self.session, self.pieces
+        talk, pieces = self.talk, self.pieces
         if pieces.gradients.backward_ran and pieces.any_open:
-            session.edits["stop_at"] = session.loaded.step + 1
+            talk.edits["stop_at"] = talk.loaded.step + 1
             return
-        session.edits["stop_at"] = session.loaded.step
+        talk.edits["stop_at"] = talk.loaded.step
         pieces.void_share()
-        session.ask(Ask.Sync)
+        talk.ask(Ask.Sync)

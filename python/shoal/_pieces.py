@@ -11,12 +11,12 @@ from collections import deque
 from typing import Any
 
 from shoal import _core
+from shoal._conversation import Conversation
 from shoal._core import Ask, Reply
 from shoal._data import Epoch, piece_seed, seed_everything
 from shoal._errors import UsageError
 from shoal._gradients import Gradients
 from shoal._options import Options
-from shoal._session import Session
 
 Span = tuple[int, int]
 FORGOT_STEP = (
@@ -49,11 +49,11 @@ class Pieces:
     logged: job.log()'s values for the oldest open piece.
     """
 
-    def __init__(self, session: Session, options: Options) -> None:
-        self._session = session
+    def __init__(self, talk: Conversation, options: Options) -> None:
+        self._talk = talk
         self._options = options
-        self._parts = session.parts
-        self.gradients = Gradients(self._parts.model, session.engine, session.warn)
+        self._parts = talk.parts
+        self.gradients = Gradients(self._parts.model, talk.engine, talk.warn)
         self._trainable: list[int] = []
         self._group_of: dict[int, int] = {}
         self._data: Epoch | None = None
@@ -82,7 +82,7 @@ class Pieces:
     def begin_epoch(self, epoch: int) -> None:
         self.close_data()
         self.epoch, self.over = epoch, False
-        self._session.place |= {"epoch": epoch, "veteran": True}
+        self._talk.place |= {"epoch": epoch, "veteran": True}
 
     def close_data(self) -> None:
         if self._data is not None:
@@ -91,7 +91,7 @@ class Pieces:
 
     def enter(self, data: Epoch) -> None:
         self._data = data
-        self._session.engine.enter(self.epoch, data.runs, data.order)
+        self._talk.engine.enter(self.epoch, data.runs, data.order)
 
     @property
     def entered(self) -> bool:
@@ -110,20 +110,20 @@ class Pieces:
         if reading_ahead and not coming:
             # Nobody else can leave work behind, so this is the end. Otherwise the loop must live
             # until the commit, and the script gets a piece that will not count.
-            if self._session.launch.alone and last_in_loop:
+            if self._talk.launch.alone and last_in_loop:
                 return None
             coming = [self._open[0]]
         span = coming[0]
         self._open.append(span)
         self._data.expect(coming)
-        self._session.set_in_piece(True)
+        self._talk.set_in_piece(True)
         piece = self._data.fetch(*span)
         if len(self._open) == 1:
             self._begin_piece()
         return (piece,)
 
     def _holds_share(self) -> bool:
-        if self._granted and self._session.engine.running_share != self._share:
+        if self._granted and self._talk.engine.running_share != self._share:
             self._drop_share()
         return bool(self._granted)
 
@@ -133,15 +133,15 @@ class Pieces:
         self._granted.clear()
 
     def _ask_for_share(self) -> None:
-        session = self._session
-        if self._data is not None and not self.behind and session.loaded.batch == 0:
+        talk = self._talk
+        if self._data is not None and not self.behind and talk.loaded.batch == 0:
             # What the script did between the epochs, for a worker that joins just now.
             self._parts.optimizers.read()
-            session.edits["schedule"] = self._parts.schedule.describe(self.epoch)
-        answer = session.ask(Ask.Share)
-        self._parts.model.load_buffers(session.loaded.buffers)
+            talk.edits["schedule"] = self._parts.schedule.describe(self.epoch)
+        answer = talk.ask(Ask.Share)
+        self._parts.model.load_buffers(talk.loaded.buffers)
         if self.behind:
-            session.adopt_schedule(lambda epoch: epoch == self.epoch)
+            talk.adopt_schedule(lambda epoch: epoch == self.epoch)
             self.behind = False
         self._clock = time.perf_counter()
         if answer.reply == Reply.Over:
@@ -157,7 +157,7 @@ class Pieces:
     def _begin_piece(self) -> None:
         span = self._open[0]
         self._counts = bool(self._granted) and self._granted[0] == span
-        self._parts.schedule.before_piece(self._session.loaded.step, self.epoch)
+        self._parts.schedule.before_piece(self._talk.loaded.step, self.epoch)
         if self._options.deterministic:
             seed_everything(piece_seed(self._options.seed, self.epoch, span[0]))
         self._find_trainable()
@@ -182,7 +182,7 @@ class Pieces:
         self._find_trainable()
         scale = self._parts.scaler.take_scale()
         self._open.popleft()
-        self._session.set_in_piece(False)
+        self._talk.set_in_piece(False)
         logged, self.logged = self.logged, {}
 
         counts = self._counts and self._holds_share()
@@ -200,7 +200,7 @@ class Pieces:
                 self._seal()
         elif not self.mid_share:
             self._parts.model.find_changed_buffers()
-            self._parts.model.load_buffers(self._session.loaded.buffers)
+            self._parts.model.load_buffers(self._talk.loaded.buffers)
 
         if not self.over and not self._holds_share():
             self._ask_for_share()
@@ -212,13 +212,13 @@ class Pieces:
         started, self._clock = self._clock, now
         if started is None:
             return 1e-9
-        self._session.engine.observe_piece(samples, now - started)
+        self._talk.engine.observe_piece(samples, now - started)
         return now - started
 
     def _seal(self) -> None:
-        parts, session = self._parts, self._session
+        parts, talk = self._parts, self._talk
         sealed = _core.Sealed()
-        session.tier.before_sealing(sealed, session.loaded.step)
+        talk.tier.before_sealing(sealed, talk.loaded.step)
         sealed.weight = self._weight
         sealed.seconds = self._seconds
         sealed.groups = parts.optimizers.groups
@@ -233,17 +233,17 @@ class Pieces:
         self._clock = None
         if not self._open:
             self._drop_share()
-            self._session.step_aside()
+            self._talk.step_aside()
 
     def abandon(self) -> None:
         """The script has left the inner loop."""
         if self._open:
             self.gradients.drop_piece(self._trainable)
-            self._session.set_in_piece(False)
+            self._talk.set_in_piece(False)
         self._open.clear()
         self.logged = {}
         self._drop_share()
-        self._session.step_aside()
+        self._talk.step_aside()
 
     def void_share(self) -> None:
         self._drop_share()

@@ -23,7 +23,7 @@ _WAIT_SECONDS = 0.1
 _CHORES = (Reply.Found, Reply.Seed, Reply.Donate, Reply.Follow)
 
 
-class Session:
+class Conversation:
     """Attributes:
 
     place: Where the script is. Every request starts from these fields.
