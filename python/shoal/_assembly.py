@@ -7,6 +7,7 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from shoal import _core
+from shoal._check import CheckedPieces
 from shoal._checkpoint import Checkpoints
 from shoal._conversation import Conversation
 from shoal._data import open_source, seed_everything
@@ -20,6 +21,7 @@ from shoal._options import Options
 from shoal._pieces import Pieces
 from shoal._scaler import Scaler
 from shoal._schedule import Schedule
+from shoal._tiers import OnServers
 
 
 class Assembly:
@@ -55,7 +57,7 @@ class Assembly:
         )
         optimizers = Optimizers(each, model)
         try:
-            self._parts = Checkpoints(
+            self.parts = Checkpoints(
                 model,
                 optimizers,
                 Schedule(scheduler, options.scheduler_interval, optimizers),
@@ -63,8 +65,8 @@ class Assembly:
                 self._source.traits | {"the optimizer": optimizers.names},
                 options.ema_decay is not None,
             )
-            resumed = None if resume is None else self._parts.load(resume)
-            talk = Conversation(self._parts, options, self._charter(), self.launch, resumed)
+            resumed = None if resume is None else self.parts.load(resume)
+            talk = Conversation(self.parts, options, self._charter(), self.launch, resumed)
         except BaseException:
             optimizers.detach()
             raise
@@ -72,10 +74,15 @@ class Assembly:
             "prefetch": self._source.prefetch,
             "largest_piece": self._source.largest_piece,
         }
-        self._loops = Loops(talk, self._source, Pieces(talk, options))
+        pieces = (
+            CheckedPieces(talk, options, self._source.largest_piece)
+            if self.launch.check_report
+            else Pieces(talk, options)
+        )
+        self._loops = Loops(talk, self._source, pieces)
 
     def _charter(self) -> _core.Charter:
-        parts, options = self._parts, self._options
+        parts, options = self.parts, self._options
         charter = _core.Charter()
         parts.model.describe(charter)
         parts.scaler.describe(charter)
@@ -109,21 +116,26 @@ class Assembly:
         """Whether a new job would use this one's parameters or optimizers."""
         optimizers = optimizer if isinstance(optimizer, list | tuple) else [optimizer]
         parameters = module.parameters() if isinstance(module, nn.Module) else ()
-        return any(each in self._parts.optimizers.all for each in optimizers) or any(
-            id(parameter) in self._parts.model.index_of for parameter in parameters
+        return any(each in self.parts.optimizers.all for each in optimizers) or any(
+            id(parameter) in self.parts.model.index_of for parameter in parameters
         )
 
     def retire(self) -> None:
-        """Gives the optimizers their state back, so that another job can go on from it."""
-        talk, optimizers = self._loops.talk, self._parts.optimizers
+        """Gives the optimizers their state back, so that the script can go on from it."""
+        if self._closed or os.getpid() != self._pid:
+            return
+        talk, optimizers = self._loops.talk, self.parts.optimizers
         try:
-            if optimizers.native:
+            # An optimizer has state only if the script has loaded some since.
+            if isinstance(talk.tier, OnServers) and not any(o.state for o in optimizers.all):
+                talk.tier.stop_watching()
                 states = talk.tier.export(talk.ask(_core.Ask.State)).optimizers
                 for optimizer, state in zip(optimizers.all, states, strict=True):
                     optimizer.load_state_dict(state)
         except Error:
             pass  # The job had failed, and has said why.
-        self.close()
+        finally:
+            self.close()
 
     def leave(self) -> None:
         """At the exit of a launched worker, whose state the others may still need."""
@@ -143,7 +155,7 @@ class Assembly:
             return
         self._closed = True
         self._loops.talk.close()
-        self._parts.optimizers.detach()
+        self.parts.optimizers.detach()
         self._loops.pieces.gradients.detach()
         self._loops.pieces.close_data()
         self._source.close()

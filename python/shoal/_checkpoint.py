@@ -94,7 +94,7 @@ class Checkpoints:
             )
         if saved["version"] != VERSION:
             raise UsageError(
-                f"resume has format {saved['version']!r}, and this Shoal reads {VERSION}; upgrade it"
+                f"resume has format {saved['version']!r}, not {VERSION}; upgrade Shoal"
             )
         for trait, here in self.data_traits.items():
             if saved["data"].get(trait) != here:

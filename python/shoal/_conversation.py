@@ -56,6 +56,7 @@ class Conversation:
         self.logged: dict[str, float] = {}
         self.ledger = self.loaded = _core.Ledger()
         self.leads = False
+        self.resumed_at = (resumed.step, resumed.epoch) if resumed else (0, 0)
         self._charter = charter
         self._resumed = resumed
         self._started = False

@@ -25,6 +25,12 @@ _alone: "weakref.WeakSet[Job]" = weakref.WeakSet()
 _launched: list["Job"] = []
 
 
+@atexit.register
+def _close_lone_jobs() -> None:
+    for job in list(_alone):
+        job._assembly.close()
+
+
 class Loader:
     """This worker's pieces of the current epoch."""
 
@@ -87,7 +93,7 @@ class Job:
         )
         if assembly.launch.alone:
             _alone.add(self)
-            weakref.finalize(self, assembly.close)
+            weakref.finalize(self, assembly.retire).atexit = False
         else:
             _launched.append(self)
             atexit.register(assembly.leave)

@@ -16,12 +16,14 @@ class Launch:
     store: str  # empty for a job of this process alone
     run_dir: str
     worker: int
+    check_report: str = ""  # where `shoal check` wants its report
 
     @staticmethod
     def from_environment() -> "Launch":
         store = os.environ.get("SHOAL_JOIN", "")
-        if not store:
-            return Launch("", "", 0)
+        check_report = os.environ.get("SHOAL_CHECK", "")
+        if check_report or not store:
+            return Launch("", "", 0, check_report)
         for name in ("SHOAL_TOKEN", "SHOAL_RUN_DIR"):
             if not os.environ.get(name):
                 raise UsageError(f"SHOAL_JOIN is set, so {name} must be too")

@@ -109,6 +109,8 @@ class Loops:
     @property
     def is_leader(self) -> bool:
         self.settle()
+        if self.talk.launch.check_report:
+            return False  # The leader saves, and a check must not overwrite anything.
         return self.talk.leads if self._leads_after is None else self._leads_after
 
     def iterate(self) -> Iterator[Any]:
@@ -158,11 +160,15 @@ class Loops:
 
     def claim(self, key: str, steps: int | None, epochs: int | None) -> bool:
         talk = self.talk
+        if talk.launch.check_report:
+            return False
         if epochs is not None and self._inside and self._iteration is None and self.pieces.entered:
             self._finish_epoch()
-        loaded = talk.loaded
-        interval = loaded.step // steps if steps else loaded.epoch // (epochs or 1)
-        if self.pieces.mid_share or interval <= talk.ledger.claims.get(key, 0):
+        interval, resumed_in = (
+            step // steps if steps else epoch // (epochs or 1)
+            for step, epoch in ((talk.loaded.step, talk.loaded.epoch), talk.resumed_at)
+        )
+        if self.pieces.mid_share or interval <= max(resumed_in, talk.ledger.claims.get(key, 0)):
             return False
         if not talk.ask(Ask.Claim, key=key, round=interval).yes:
             return False

@@ -23,7 +23,11 @@ FORGOT_STEP = (
     "a piece was taken but never handed in; call job.step() once for each piece, or "
     "job.step(weight=0) to leave one out"
 )
-_READ_AHEAD = 2
+NO_PIECE = (
+    "job.step() has no piece to hand in; call it once for each piece that job.loader or "
+    "job.steps() yields"
+)
+READ_AHEAD = 2
 
 
 class _Means:
@@ -99,7 +103,7 @@ class Pieces:
 
     def take(self, last_in_loop: bool) -> tuple[Any] | None:
         """The next piece, in a tuple; None at the end of the epoch."""
-        if len(self._open) >= _READ_AHEAD:
+        if len(self._open) >= READ_AHEAD:
             raise UsageError(FORGOT_STEP)
         reading_ahead = bool(self._open) and self._counts
         if not reading_ahead and not self.over and not self._holds_share():
@@ -172,12 +176,9 @@ class Pieces:
 
     def hand_in(self, weight: object) -> None:
         if not self._open:
-            raise UsageError(
-                "job.step() has no piece to hand in; call it once for each piece that job.loader "
-                "or job.steps() yields"
-            )
+            raise UsageError(NO_PIECE)
         begin, end = self._open[0]
-        counted = end - begin if weight is None else _checked_weight(weight)
+        counted = end - begin if weight is None else checked_weight(weight)
         self._parts.schedule.read_groups(self.epoch)
         self._find_trainable()
         scale = self._parts.scaler.take_scale()
@@ -250,7 +251,7 @@ class Pieces:
         self._counts = False
 
 
-def _checked_weight(weight: Any) -> float:
+def checked_weight(weight: Any) -> float:
     try:
         value = float(weight)
     except (TypeError, ValueError, RuntimeError):

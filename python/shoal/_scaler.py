@@ -39,16 +39,20 @@ class Scaler:
             moved = {"scale": ledger.loss_scale, "_growth_tracker": ledger.good_steps}
             self._scaler.load_state_dict(self._scaler.state_dict() | moved)
 
+    @property
+    def scale(self) -> float:
+        return self._loaded[0]
+
     def take_scale(self) -> float:
         """The factor that is in the piece's gradient: none if the script called unscale_()."""
         if self._scaler is None:
             return 1.0
         unscaled = set(getattr(self._scaler, "_per_optimizer_states", ()))
         if not unscaled:
-            return self._loaded[0]
+            return self.scale
         for optimizer in self._optimizers:
             if id(optimizer) not in unscaled:
                 self._scaler.unscale_(optimizer)
         # This only makes the scaler forget, so that the next piece may be unscaled too.
-        self._scaler.update(new_scale=self._loaded[0])
+        self._scaler.update(new_scale=self.scale)
         return 1.0

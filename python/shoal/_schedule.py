@@ -6,7 +6,6 @@ gradients.
 """
 
 import json
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -42,7 +41,6 @@ class Schedule:
         self._unpassed = scheduler is None and any(map(has_scheduler, optimizers.all))
         self._last_read_in = -1
         self._count = 0  # how often the job has stepped the schedulers
-        self._warning_is_past = False
         self._state = (0, "")
         self._positions = self._read_positions()
 
@@ -64,19 +62,12 @@ class Schedule:
     def _replay(self, count: int) -> None:
         while self._count < count and self._timed:
             self._count += 1
-            if self._warning_is_past:
-                self._step()
-                continue
-            with warnings.catch_warnings():
-                # PyTorch expects to have seen optimizer.step() by a scheduler's first step.
-                warnings.filterwarnings("ignore", ".*optimizer.step\\(\\)")
-                self._step()
-            self._warning_is_past = True
+            for optimizer in self._optimizers.all:
+                # A scheduler warns if this says that the optimizer has yet to step.
+                optimizer._opt_called = True  # type: ignore[attr-defined]
+            for scheduler in self._timed:
+                scheduler.step()
         self._positions = self._read_positions()
-
-    def _step(self) -> None:
-        for scheduler in self._timed:
-            scheduler.step()
 
     def before_piece(self, step: int, epoch: int) -> None:
         if self._function is not None:
@@ -135,7 +126,6 @@ class Schedule:
         for scheduler, encoded in zip(self.schedulers, states, strict=True):
             scheduler.load_state_dict(decode(encoded, scheduler.state_dict()))
         self._count = count
-        self._warning_is_past = False
         self._changed()
 
     def adopt(self, description: str, step: int, epoch: int) -> None:

@@ -57,7 +57,7 @@ def decode(
     tensors: list[torch.Tensor] | None = None,
     device: torch.device | None = None,
 ) -> Any:
-    """`own` is the reader's value in the same place. Tensors that were on a device go to `device`."""
+    """`own` is the reader's value in the same place. Tensors from a device go to `device`."""
 
     def inner(item: Any, own_item: Any = None) -> Any:
         return decode(item, own_item, tensors, device)

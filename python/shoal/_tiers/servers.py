@@ -131,6 +131,10 @@ class OnServers(Tier):
     def keep_watch(self) -> None:
         self._marks = self._marks or {index: self._mark(index) for index in self._versions}
 
+    def stop_watching(self) -> None:
+        """The weights are the script's again."""
+        self._versions, self._marks = {}, {}
+
     def _mark(self, index: int) -> int:
         return _core.change_mark(host_floats(self._model.parameters[index]))
 
