@@ -1,7 +1,11 @@
 import os
 
 import pytest
+import torch
 from harness import Run
+
+# As in the workers, whose results some tests compare with this process's bit for bit.
+torch.set_num_threads(1)
 
 
 @pytest.fixture(autouse=True)
