@@ -76,7 +76,7 @@ class Gradients:
             if index not in self._hooks:
                 hook = functools.partial(_on_gradient, weakref.ref(self), index)
                 parameter = self._model.parameters[index]
-                self._hooks[index] = parameter.register_post_accumulate_grad_hook(hook)  # type: ignore[no-untyped-call]
+                self._hooks[index] = parameter.register_post_accumulate_grad_hook(hook)
 
     def detach(self) -> None:
         for hook in self._hooks.values():

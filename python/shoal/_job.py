@@ -88,9 +88,10 @@ class Job:
                 _alone.discard(earlier)
                 earlier._assembly.retire()
 
-        self._assembly = assembly = Assembly(
+        assembly = Assembly(
             model, optimizer, loader, scheduler, scaler, global_batch, resume, options
         )
+        self._assembly: Assembly = assembly
         if assembly.launch.alone:
             _alone.add(self)
             weakref.finalize(self, assembly.retire).atexit = False

@@ -11,11 +11,19 @@ from shoal._core import Engine
 from shoal._errors import UsageError
 
 
+def _number(name: str, default: int) -> int:
+    text = os.environ.get(name, str(default))
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise UsageError(f"{name} must be a number from 0, not {text!r}")
+    return int(text)
+
+
 @dataclass(frozen=True)
 class Launch:
     store: str  # empty for a job of this process alone
     run_dir: str
     worker: int
+    workers: int = 1  # that the launcher started, if it said
     check_report: str = ""  # where `shoal check` wants its report
 
     @staticmethod
@@ -23,14 +31,12 @@ class Launch:
         store = os.environ.get("SHOAL_JOIN", "")
         check_report = os.environ.get("SHOAL_CHECK", "")
         if check_report or not store:
-            return Launch("", "", 0, check_report)
+            return Launch("", "", 0, check_report=check_report)
         for name in ("SHOAL_TOKEN", "SHOAL_RUN_DIR"):
             if not os.environ.get(name):
                 raise UsageError(f"SHOAL_JOIN is set, so {name} must be too")
-        index = os.environ.get("SHOAL_WORKER_INDEX", "0")
-        if not (index.isascii() and index.isdigit() and len(index) < 10):
-            raise UsageError(f"SHOAL_WORKER_INDEX must be a number from 0, not {index!r}")
-        return Launch(store, os.environ["SHOAL_RUN_DIR"], int(index))
+        index, workers = _number("SHOAL_WORKER_INDEX", 0), _number("SHOAL_WORKERS", 1)
+        return Launch(store, os.environ["SHOAL_RUN_DIR"], index, workers)
 
     @property
     def alone(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 from shoal import _core
 from shoal._conversation import NO_LIMIT, Conversation, script_has_raised
 from shoal._core import Ask, Reply
-from shoal._data import Source
+from shoal._data import Epoch, Source
 from shoal._errors import UsageError
 from shoal._pieces import FORGOT_STEP, Pieces
 from shoal._shared_state import to_json
@@ -127,7 +127,9 @@ class Loops:
             pieces.abandon()
         self._iteration = token = object()
         if not pieces.entered and not pieces.over and self.talk.ledger.epoch <= pieces.epoch:
-            pieces.enter(self.source.open(pieces.epoch))
+            data = self.source.open(pieces.epoch)
+            self._warn_of_idle_workers(data)
+            pieces.enter(data)
         try:
             while self._iteration is token:
                 self._show(False)
@@ -141,6 +143,17 @@ class Loops:
             if self._iteration is token:
                 self._iteration = None
                 pieces.abandon()
+
+    def _warn_of_idle_workers(self, data: Epoch) -> None:
+        if not self.source.deterministic:
+            return
+        samples, workers = max(size for _, size in data.runs), self.talk.launch.workers
+        pieces = -(-samples // (self.source.largest_piece or samples))
+        if pieces < workers:
+            self.talk.warn(
+                f"deterministic=True never cuts a batch of the loader, so only {pieces} of the "
+                f"{workers} workers can work on a step; make global_batch a larger multiple of it"
+            )
 
     def _finish_epoch(self) -> None:
         """Waits for the epoch to end, if the script left the inner loop early."""

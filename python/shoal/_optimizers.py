@@ -24,7 +24,7 @@ Group = dict[str, Any]
 
 
 def as_list(optimizer: object) -> list[Optimizer]:
-    optimizers = list(optimizer) if isinstance(optimizer, list | tuple) else [optimizer]
+    optimizers: list[Any] = list(optimizer) if isinstance(optimizer, list | tuple) else [optimizer]
     if not optimizers or not all(isinstance(each, Optimizer) for each in optimizers):
         raise UsageError(
             f"the optimizer must be a torch.optim.Optimizer or a list of them, not {optimizer!r}"

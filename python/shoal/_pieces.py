@@ -6,6 +6,7 @@ share that this worker holds; the script runs one that does not, and its gradien
 """
 
 import math
+import threading
 import time
 from collections import deque
 from typing import Any
@@ -67,6 +68,10 @@ class Pieces:
         self.logged: dict[str, float] = {}
 
         self._open: deque[Span] = deque()
+        # A wrapper reads ahead from the first piece. Two open later mean that the script skipped
+        # one, and would hand in each gradient for the piece before.
+        self._reads_ahead: bool | None = None
+        self._taker = 0  # the thread
         self._counts = False
         self._share = 0
         self._granted: deque[Span] = deque()  # the share's pieces that are not handed in
@@ -86,6 +91,7 @@ class Pieces:
     def begin_epoch(self, epoch: int) -> None:
         self.close_data()
         self.epoch, self.over = epoch, False
+        self._reads_ahead = True if self._open else None
         self._talk.place |= {"epoch": epoch, "veteran": True}
 
     def close_data(self) -> None:
@@ -103,8 +109,11 @@ class Pieces:
 
     def take(self, last_in_loop: bool) -> tuple[Any] | None:
         """The next piece, in a tuple; None at the end of the epoch."""
-        if len(self._open) >= READ_AHEAD:
-            raise UsageError(FORGOT_STEP)
+        self._taker = threading.get_ident()
+        if self._open:
+            if len(self._open) >= READ_AHEAD or self._reads_ahead is False:
+                raise UsageError(FORGOT_STEP)
+            self._reads_ahead = True
         reading_ahead = bool(self._open) and self._counts
         if not reading_ahead and not self.over and not self._holds_share():
             self._ask_for_share()
@@ -175,8 +184,14 @@ class Pieces:
             self.gradients.watch(self._trainable)
 
     def hand_in(self, weight: object) -> None:
+        if self._taker not in (0, threading.get_ident()):
+            raise UsageError(
+                "another thread takes the pieces, and taking one may change the weights; to load "
+                "in the background, give the DataLoader num_workers instead"
+            )
         if not self._open:
             raise UsageError(NO_PIECE)
+        self._reads_ahead = bool(self._reads_ahead)
         begin, end = self._open[0]
         counted = end - begin if weight is None else checked_weight(weight)
         self._parts.schedule.read_groups(self.epoch)
@@ -242,6 +257,7 @@ class Pieces:
             self.gradients.drop_piece(self._trainable)
             self._talk.set_in_piece(False)
         self._open.clear()
+        self._reads_ahead = None
         self.logged = {}
         self._drop_share()
         self._talk.step_aside()

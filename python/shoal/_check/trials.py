@@ -77,7 +77,7 @@ class CheckedPieces(Pieces):
         self._find_trainable()
         model = self._parts.model
         for index in self._trainable:
-            hook = model.parameters[index].register_post_accumulate_grad_hook(  # type: ignore[no-untyped-call]
+            hook = model.parameters[index].register_post_accumulate_grad_hook(
                 lambda parameter, index=index: self._raw.update({index: sample_of(parameter)})
             )
             self._undo.callback(hook.remove)
@@ -112,18 +112,17 @@ class CheckedPieces(Pieces):
         yield Trial("again", size, seeds[0]), copy.deepcopy(whole)
 
         first = max(1, size // 3 // multiple) * multiple
-        if first < size:
-            for number, (low, high) in enumerate([(0, first), (first, size)]):
-                piece = cut(whole, size, low, high) if augmented else None
-                if piece is not None:
-                    self._findings.note_augmentation()
-                    augmented_anew = False
-                else:
-                    piece = self._fetch(begin + low, begin + high, seeds[1 + number])
-                    augmented_anew = augmented
-                yield Trial("piece", high - low, seeds[1 + number]), piece
-            if augmented_anew:
-                whole = self._fetch(begin, end, seeds[3])
+        spans = [(0, first), (first, size)] if first < size else []
+        # Loading a piece also tests collate_fn, but cutting it keeps the whole batch's draws.
+        pieces = [cut(whole, size, *span) if augmented else None for span in spans]
+        for (low, high), piece, seed in zip(spans, pieces, seeds[1:], strict=False):
+            if piece is None:
+                piece = self._fetch(begin + low, begin + high, seed)
+            else:
+                self._findings.note_augmentation()
+            yield Trial("piece", high - low, seed), piece
+        if any(piece is None for piece in pieces):
+            whole = self._fetch(begin, end, seeds[3])
         yield Trial("redrawn", size, seeds[3]), whole
 
     def _begin_trial(self) -> None:
@@ -157,7 +156,8 @@ class CheckedPieces(Pieces):
 
         if trial.kind == "redrawn":
             for parameter in (parts.model.parameters[index] for index in with_gradient):
-                parameter.grad = parameter.grad * (parts.scaler.scale / scale)  # type: ignore[operator]
+                if parameter.grad is not None:  # The real step expects it scaled.
+                    parameter.grad = parameter.grad * (parts.scaler.scale / scale)
             self._take_real_step()
         self.gradients.drop_piece(self._trainable)
         if self._running:

@@ -54,7 +54,7 @@ class Source(ABC):
         self.traits = {"the seed": str(seed)}
         self._read = read
         self._seed = seed
-        self._deterministic = deterministic
+        self.deterministic = deterministic
         self._steps: int | None = None
         self._drawn: tuple[int, Order] | None = None
 
@@ -76,7 +76,7 @@ class Source(ABC):
                 "dropped the only batch"
             )
         self._steps = order.steps()
-        return Epoch(epoch, order, self._read, self._seed if self._deterministic else None)
+        return Epoch(epoch, order, self._read, self._seed if self.deterministic else None)
 
     def close(self) -> None:
         self._drawn = None
