@@ -166,6 +166,8 @@ LOSSES = [5, 4, 4, 4, 4, 4, 4, 3, 3, 3]
 
 def plateau(make_job):
     model = small_model()
+    # It watches the inputs, whose mean is the same however a batch is cut.
+    model[0].watcher = torch.nn.BatchNorm1d(6, affine=False)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
     scheduler = ReduceLROnPlateau(optimizer, factor=0.5, patience=1)
     job = make_job(model, optimizer, DataLoader(samples(72), 24), scheduler=scheduler)
@@ -187,15 +189,17 @@ def plateau(make_job):
         for piece in job.loader:
             if WORKER == 0 and epoch == 4:
                 wait_until(Path("back").exists)
+            model[0].watcher(piece[0])
             optimizer.zero_grad()
             loss_of(model, piece).backward()
             job.step()
         answers[epoch] = job.once(lambda e=epoch: evaluate(e), step_scheduler=True)
     rate = optimizer.param_groups[0]["lr"]
-    return model.state_dict(), rate, scheduler.num_bad_epochs, answers
+    weights = {key: value for key, value in model.state_dict().items() if "_var" not in key}
+    return weights, rate, scheduler.num_bad_epochs, answers
 
 
-def test_once_drives_a_plateau_scheduler_and_a_joiner_gets_its_state(tmp_path):
+def test_once_drives_a_plateau_scheduler_and_a_joiner_gets_its_state_and_the_buffers(tmp_path):
     weights, rate, bad_epochs, _ = plateau(PlainJob)
     assert rate == 0.02 / 8
     with Team(tmp_path, plateau, flags=("--restarts", "1")) as team:
@@ -206,3 +210,37 @@ def test_once_drives_a_plateau_scheduler_and_a_joiner_gets_its_state(tmp_path):
         assert result[3] == {epoch: LOSSES[epoch] for epoch in result[3]}
     assert 4 <= min(team.results()[1][3]) < len(LOSSES)
     assert (tmp_path / "evaluations").read_text().split() == list(map(str, range(len(LOSSES))))
+
+
+def early_stopping(make_job, steps=None):
+    """The evaluator misses whole epochs, and the job has gone on by the time it stops it."""
+    model = small_model()
+    optimizer = TIERS["workers"](model.parameters(), lr=0.05, momentum=0.9)
+
+    def set_rate(step, epoch):
+        optimizer.param_groups[0]["lr"] = 0.1 / (1 + 0.1 * step + epoch)
+
+    loader = DataLoader(samples(100), 10, shuffle=True, num_workers=1)
+    job = make_job(model, optimizer, loader, scheduler=set_rate, global_batch=36, ema_decay=0.9)
+    for _ in job.epochs(1000):
+        for piece in read_ahead(job.loader):
+            if job.global_step == steps:
+                job.stop()
+            loss_of(model, piece).backward()
+            job.step()
+        if WORKER is not None and job.every(epochs=2) and "evaluating" not in job.state:
+            job.state["evaluating"] = True
+            position = job.state_dict()["position"]
+            wait_until(lambda: steps_done() >= position["step"] + 7)  # noqa: B023
+            job.stop()
+    return job.state_dict()
+
+
+def test_an_evaluator_stops_a_job_that_has_gone_on(tmp_path):
+    team = together(tmp_path, early_stopping, flags=("--transport", "tcp"))
+    steps = team.events("commit")[-1]["step"]
+    assert 13 <= steps < 3000
+    alone = early_stopping(shoal.Job, steps)
+    for result in team.results():
+        assert result["position"] == alone["position"]
+        assert_close([result["model"], result["ema"]], [alone["model"], alone["ema"]])

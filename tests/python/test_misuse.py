@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -75,6 +76,26 @@ def test_job_step_is_forgotten(length):
         Script(length=length).train(lambda: None)
 
 
+def test_a_piece_is_skipped_with_continue():
+    script = Script()
+    with refused(r"job.step\(weight=0\) to leave one out"):
+        for number, piece in enumerate(script.job.steps(20)):
+            if number == 2:
+                continue
+            loss_of(script.model, piece).backward()
+            script.job.step()
+    assert script.job.global_step == 2
+
+
+def test_pieces_are_taken_on_another_thread():
+    script = Script()
+    pieces = script.job.steps(3)
+    with ThreadPoolExecutor(1) as background:
+        loss_of(script.model, background.submit(next, pieces).result()).backward()
+    with refused("num_workers"):
+        script.job.step()
+
+
 def test_job_step_is_called_twice_or_outside_the_loop():
     script = Script()
     with refused("no piece to hand in"):
@@ -89,11 +110,11 @@ def test_the_optimizers_own_state_dict_names_the_jobs():
         script.optimizer.state_dict()
 
 
-@pytest.mark.parametrize("duplicate", [pickle.dumps, copy.deepcopy])
+@pytest.mark.parametrize("duplicate", [lambda it: pickle.loads(pickle.dumps(it)), copy.deepcopy])
 def test_the_model_can_still_be_copied(duplicate):
     script = Script()
     script.train()
-    assert duplicate(script.model)
+    assert torch.equal(duplicate(script.model)[0].weight, script.model[0].weight)
 
 
 @pytest.mark.parametrize("when", ["end_of_piece", "end_of_epoch"])
@@ -196,7 +217,6 @@ def differing(make_job):
 
 def rate_by_worker(make_job):
     script = Script()
-    script.optimizer.param_groups[0]["lr"] = 0.5
 
     def step():
         script.optimizer.param_groups[0]["lr"] = 0.1 * (1 + WORKER)
@@ -206,7 +226,7 @@ def rate_by_worker(make_job):
 
 
 def raising(make_job, at):
-    script = Script()
+    script = Script(deterministic=at == "one sample")
     for _ in script.job.epochs(3):
         for piece in script.job.loader:
             if at == "everywhere" or (piece[0] == samples(48)[30][0]).all(1).any():
@@ -239,3 +259,5 @@ def test_a_script_that_raises_fails_the_job_once(tmp_path, at):
     assert "ValueError: a bad sample" in team.output
     assert len(team.events("worker_start")) <= 3
     assert len(team.events("commit")) == (0 if at == "everywhere" else 2)
+    # Here each step is one deterministic piece, which deserves a warning of its own.
+    assert ("only 1 of the 2 workers" in team.output) == (at == "one sample")

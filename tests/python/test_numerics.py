@@ -5,6 +5,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from torch import nn
+from torch.optim.lr_scheduler import StepLR
 from torch.utils.data import DataLoader, Dataset
 from twins import (
     TIERS,
@@ -36,7 +37,8 @@ def scaled(make_job, tier, unscale=False, device="cpu"):
     optimizer = TIERS[tier](model.parameters(), lr=0.05, momentum=0.9, weight_decay=0.01)
     scaler = torch.amp.GradScaler(device, init_scale=2.0**20, growth_interval=3)
     loader = DataLoader(spoilt_samples(1e36), 24)
-    job = make_job(model, optimizer, loader, scaler=scaler, clip_grad_norm=1.0)
+    by_epoch = {"scheduler": StepLR(optimizer, 1, 0.5), "scheduler_interval": "epoch"}
+    job = make_job(model, optimizer, loader, scaler=scaler, clip_grad_norm=1.0, **by_epoch)
     for _ in job.epochs(3):
         for piece in job.loader:
             optimizer.zero_grad()
@@ -177,6 +179,7 @@ def test_deterministic_gives_the_same_bits_on_any_number_of_workers(tmp_path, wo
         team.finish()
     took_part = {share["worker"] for commit in team.events("commit") for share in commit["shares"]}
     assert len(took_part) == workers
+    assert "warning" not in team.output
     for result in team.results():
         assert_close(result, random_script(shoal.Job, True), rtol=0, atol=0)
 

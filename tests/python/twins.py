@@ -102,7 +102,7 @@ def small_model(seed=0):
 def loss_of(model, piece):
     """Also takes as long as this worker's emulated device would."""
     pace(len(piece[0]))
-    return nn.functional.mse_loss(model(piece[0]), piece[1])
+    return nn.functional.mse_loss(model(piece[0]).float(), piece[1].float())
 
 
 def pace(count):
