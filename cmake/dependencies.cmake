@@ -52,6 +52,9 @@ shoal_need(nlohmann-json nlohmann_json_FOUND)
 find_package(CLI11 QUIET)
 shoal_need(CLI11 CLI11_FOUND)
 
+find_library(ISAL_LIBRARY isal)
+shoal_need(ISA-L ISAL_LIBRARY)
+
 # Only the headers of these are used.
 find_path(ASIO_INCLUDE_DIR asio/io_context.hpp)
 shoal_need(Asio ASIO_INCLUDE_DIR)

@@ -42,7 +42,7 @@ class Engine {
          int worker, std::size_t threads, std::vector<int> signals)
       : node_(std::make_unique<runtime::Node>(
             runtime::NodeOptions{std::move(store), std::move(token), std::move(run_dir),
-                                 shared_memory, worker, threads, std::move(signals)})) {}
+                                 shared_memory, worker, 1, threads, std::move(signals)})) {}
   ~Engine() { close(); }
 
   void close() {

@@ -89,8 +89,11 @@ CLI::App* add_run(CLI::App& shoal, RunOptions& options) {
   add_setting(app, "--redundancy", options.redundancy, "0..3",
               "Losses at once that need no snapshot. Default: 1, or 0 for one worker")
       ->transform(between(0, 3));
-  add_setting(app, "--encoding", options.encoding, "auto|mirror", "How the state is protected")
-      ->check(one_of({"auto", "mirror"}, {"parity"}));
+  add_setting(app, "--encoding", options.encoding, "auto|mirror|parity",
+              "How the state is protected. auto takes mirror where it fits")
+      ->check(one_of({"auto", "mirror", "parity"}));
+  add_setting(app, "--capacity", options.capacity, "C,C,...",
+              "Each worker's part of the state, such as 1,1,2,4. Default: equal parts");
   add_setting(app, "--restarts", options.restarts, "K",
               "How often each dead worker is started again. Default: 3")
       ->transform(between(0, 1'000'000'000));
@@ -127,6 +130,8 @@ CLI::App* add_serve(CLI::App& shoal, ServeOptions& options) {
   add_setting(app, "--run-dir", options.run_dir, "DIR", "The job's run folder");
   add_setting(app, "--token-file", options.token_file, "FILE",
               "Has the job's secret. Default: the secret is in SHOAL_TOKEN");
+  add_setting(app, "--capacity", options.capacity, "C",
+              "Its part of the state, where a worker's is 1. Default: 1");
   add_transport(app, options.transport);
   return &app;
 }

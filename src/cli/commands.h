@@ -31,6 +31,7 @@ struct RunOptions {
   std::string run_dir;  // empty for the default
   bool fresh = false;
   std::string encoding = "auto";
+  std::string capacity;
   unsigned restarts = 3;
   std::string transport = "auto";
   std::string sync = "exact";
@@ -49,6 +50,7 @@ struct ServeOptions {
   std::string join;
   std::string run_dir;
   std::string token_file;
+  std::string capacity = "1";
   std::string transport = "auto";
 };
 

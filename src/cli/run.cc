@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "cli/capacity.h"
 #include "cli/commands.h"
 #include "cli/launcher.h"
 #include "cli/script.h"
@@ -26,12 +27,15 @@ fs::path run_dir_of(const RunOptions& options, const store::Command& command) {
   return store::choose_run_folder(fs::path("shoal-runs") / name, command, options.fresh);
 }
 
-runtime::StoreOptions store_options(const RunOptions& options, unsigned workers,
-                                    const fs::path& run_dir) {
+runtime::StoreOptions store_options(const RunOptions& options, unsigned workers) {
   runtime::StoreOptions store;
   store.token = net::generate_token();
-  store.run_dir = run_dir;
+
   store.redundancy = options.redundancy.value_or(workers > 1 ? 1 : 0);
+  if (options.encoding != "auto") {
+    store.encoding = options.encoding == "parity" ? wire::Encoding::Parity : wire::Encoding::Mirror;
+  }
+  if (!options.capacity.empty()) store.capacities = parse_capacities(options.capacity, workers);
   store.silence = parse_duration(options.silence);
   store.snapshots = options.snapshot_every != "never";
   if (store.snapshots) store.snapshot_every = parse_duration(options.snapshot_every);
@@ -70,9 +74,12 @@ int execute(const RunOptions& options) {
 
   const store::Command command = command_of(options.script);
   const fs::path run_dir = run_dir_of(options, command);
+  // Wrong flags are refused before --fresh discards anything.
+  runtime::StoreOptions store = store_options(options, workers);
   const store::RunFolder folder(run_dir, command, options.fresh);
+  store.run_dir = folder.path();
 
-  Plan plan{.store = store_options(options, workers, folder.path()),
+  Plan plan{.store = std::move(store),
             .restarts = options.restarts,
             .run_dir = run_dir,
             .fresh = options.fresh};

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "base/error.h"
+#include "cli/capacity.h"
 #include "cli/commands.h"
 #include "platform/process.h"
 #include "store/run_folder.h"
@@ -33,7 +34,8 @@ int execute(const ServeOptions& options) {
       {.store_address = contact.address,
        .token = contact.token,
        .run_dir = std::filesystem::absolute(by_folder ? options.live_dir : options.run_dir),
-       .shared_memory = options.transport == "auto"});
+       .shared_memory = options.transport == "auto",
+       .capacity = parse_capacities(options.capacity, 1).front()});
   switch (verdict.outcome) {
     case wire::Outcome::Finished:
       std::fputs("shoal: the job has finished\n", stderr);

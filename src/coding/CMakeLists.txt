@@ -1,1 +1,1 @@
-shoal_part(coding shoal_base)
+shoal_part(coding shoal_base ${ISAL_LIBRARY})

@@ -9,6 +9,9 @@
 
 namespace shoal::coding {
 
+// A member without capacity still has to hold chunks when its domain is needed.
+inline constexpr double kLeastCapacity = 1e-9;
+
 // The domain of each candidate, numbered from 0 in the order of first appearance. A candidate
 // without a GPU outlives the loss of any GPU, so among GPUs it is a domain of its own.
 std::vector<std::uint32_t> number_domains(std::span<const Candidate> candidates, Domain domain);

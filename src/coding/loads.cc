@@ -11,9 +11,6 @@
 namespace shoal::coding {
 namespace {
 
-// A member without capacity still has to hold chunks when its domain is needed.
-constexpr double kLeastCapacity = 1e-9;
-
 // Ties broken by index would pair the same members for every chunk. After a loss, the one partner
 // would then have to send everything, and could take none of it.
 std::uint64_t tie_break(std::uint32_t index, std::uint64_t held) {

@@ -11,9 +11,10 @@ namespace shoal::coding {
 // A member that may hold chunks.
 struct Candidate {
   std::string host;
-  std::string gpu;       // shared by the slices of one GPU; empty where there is none
-  double capacity = 1;   // its part of the state, relative to the others'
-  bool leaving = false;  // gives up all it holds, unless everybody is leaving
+  std::string gpu;        // shared by the slices of one GPU; empty where there is none
+  double capacity = 1;    // its part of the state, relative to the others'
+  bool leaving = false;   // gives up all it holds, unless everybody is leaving
+  bool reliable = false;  // trains nothing, so it is the last to fail and has time for parity
 };
 
 enum class Domain : std::uint8_t { Host, Gpu, Process };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <utility>
@@ -26,6 +27,8 @@ struct Context {
   std::shared_ptr<const wire::LedgerT> ledger;
   // Empty until this view's coordinator has sent one.
   wire::PlacementT placement;
+  // Members whose link broke in this view. What was on it is lost, so nothing may follow it.
+  std::set<MemberId> unreachable;
   unsigned saves_running = 0;
 
   [[nodiscard]] MemberId me() const { return view.you; }
@@ -43,9 +46,13 @@ struct Context {
     return all.empty() ? MemberId::Store : all.front();
   }
 
+  void transmit(MemberId to, const Message& message, Bytes payload = {}) const {
+    if (view_number != 0 && !unreachable.contains(to)) host.send(to, message, payload);
+  }
+
   template <class Body>
   void send(MemberId to, Body body, Bytes payload = {}) const {
-    if (view_number != 0) host.send(to, make_message(me(), view_number, std::move(body)), payload);
+    transmit(to, make_message(me(), view_number, std::move(body)), payload);
   }
 
   template <class Body>

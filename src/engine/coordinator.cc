@@ -47,6 +47,8 @@ void Coordinator::on_message(Message& message) {
     case Body::Leaving:
       peer.signalled = true;
       return;
+    case Body::Advanced:
+      return keeper_.on_advanced();
     case Body::Prepared:
       return committer_.on_prepared(*body.AsPrepared());
     default:
@@ -77,6 +79,7 @@ void Coordinator::run() {
     if (!committer_.prepared()) return;
     commit();
   }
+  if (!keeper_.advance()) return;
   if (!office_.founded && !found()) return;
 
   if (office_.pins == 0) keeper_.settle();
@@ -134,7 +137,7 @@ bool Coordinator::recover() {
   board_.on_turn();
   desk_.open(false);
   office_.publish();
-  keeper_.settle();
+  if (!office_.ledger.parity) keeper_.settle();
   return true;
 }
 
@@ -161,9 +164,8 @@ void Coordinator::prepare_when_ready(const std::vector<SealedShare>& cover) {
   }
   lead_followers(office_);
   if (office_.pins > 0 || office_.chore_pending()) return;
-  // However short the steps, each lets a rebuild get on; and a warned member has little time.
-  if ((!std::exchange(copied_this_turn_, true) || keeper_.handing_over()) &&
-      keeper_.start_round()) {
+  // However short the steps, each lets a rebuild get on.
+  if ((!std::exchange(copied_this_turn_, true) || keeper_.urgent()) && keeper_.start_round()) {
     return;
   }
   committer_.prepare(cover);
@@ -176,6 +178,7 @@ void Coordinator::commit() {
   desk_.pass_batch();
   board_.on_turn();
   office_.publish();
+  keeper_.on_commit();
   copied_this_turn_ = false;
 }
 

@@ -6,6 +6,31 @@
 
 namespace shoal::engine {
 
+namespace {
+
+// Weights, two moments and the summed gradient.
+constexpr double kStateBytesForEachValue = 16;
+
+// Mirrors send less and recover sooner, so they are chosen while they fit in half the memory.
+// Where the state is in the workers, the servers hold one step's sums and mirrors always do.
+bool chooses_parity(const Office& office, const std::map<std::uint32_t, std::uint8_t>& parameters) {
+  const wire::ViewT& view = office.context.view;
+  if (office.charter.replicated || view.redundancy == 0) return false;
+  if (view.encoding != wire::Encoding::Auto) return view.encoding == wire::Encoding::Parity;
+  double needed = 0;
+  for (const auto& entry : parameters) {
+    needed += kStateBytesForEachValue * (view.redundancy + 1) *
+              static_cast<double>(office.layout.elements(entry.first));
+  }
+  std::map<std::string, std::uint64_t> hosts;
+  for (const wire::MemberInfoT& member : view.members) hosts[member.host] = member.host_memory;
+  double memory = 0;
+  for (const auto& entry : hosts) memory += static_cast<double>(entry.second);
+  return needed > memory / 2;
+}
+
+}  // namespace
+
 bool Founder::found() {
   if (!begun_) {
     if (!office_.context.view.resume.empty()) {
@@ -62,6 +87,7 @@ void Founder::begin(const wire::CharterT& charter, std::string_view place, wire:
   }
   office_.adopt_charter(charter);
   office_.ledger = std::move(ledger);
+  office_.ledger.parity = chooses_parity(office_, parameters);
   keeper_.clear();
   keeper_.take_in(std::move(parameters), origin);
   begun_ = true;

@@ -14,6 +14,10 @@ bool has(const coding::Holders& holders, std::uint32_t peer) {
   return std::ranges::find(holders, peer) != holders.end();
 }
 
+bool has_all(const coding::Holders& holders, const coding::Holders& wanted) {
+  return std::ranges::all_of(wanted, [&](std::uint32_t peer) { return has(holders, peer); });
+}
+
 }  // namespace
 
 bool Keeper::recover() {
@@ -21,16 +25,35 @@ bool Keeper::recover() {
   for (const auto list : {&wire::ReportT::owned, &wire::ReportT::mirrored}) {
     for (const Peer& peer : office_.peers) {
       for (const std::uint32_t chunk : (*peer.report).*list) {
-        if (chunk < current_.size() && slots_of(chunk) != 0) {
+        // A stripe may include a parameter that was being taken in.
+        if (chunk < current_.size() && (slots_of(chunk) != 0 || office_.ledger.parity)) {
           current_[chunk].push_back(office_.index_of(peer));
         }
       }
     }
   }
+  std::vector<std::uint32_t> lost;
   for (std::uint32_t chunk = 0; chunk < current_.size(); ++chunk) {
-    if (current_[chunk].empty() && slots_of(chunk) != 0) return false;
+    if (current_[chunk].empty() && slots_of(chunk) != 0) lost.push_back(chunk);
   }
+  if (office_.ledger.parity) return stripes_.recover(lost);
   retarget();
+  return lost.empty();
+}
+
+void Keeper::on_commit() {
+  if (office_.ledger.parity) stripes_.on_commit();
+  if (count_slots() != reported_slots_) report_health();
+}
+
+bool Keeper::advance() {
+  if (!office_.ledger.parity) return true;
+  stripes_.advance();
+  if (!stripes_.decoded()) return false;
+  if (chunks_held_.empty()) {
+    retarget();
+    publish();
+  }
   return true;
 }
 
@@ -65,14 +88,17 @@ bool Keeper::is_going(const Peer& peer) const {
 void Keeper::retarget() {
   candidates_.clear();
   for (const Peer& peer : office_.peers) {
-    candidates_.push_back({peer.info.host, peer.info.gpu, 1, is_going(peer)});
+    candidates_.push_back(
+        {peer.info.host, peer.info.gpu, peer.info.capacity, is_going(peer), !peer.is_worker()});
   }
   // Weights stand for the whole state here, so that an optimizer's first step moves nothing.
   std::vector<std::uint64_t> sizes(current_.size());
   for (std::uint32_t chunk = 0; chunk < sizes.size(); ++chunk) {
     if (slots_of(chunk) != 0) sizes[chunk] = sizeof(float) * office_.layout.chunk(chunk).size;
   }
-  target_ = coding::place(sizes, current_, candidates_, office_.context.view.redundancy);
+  target_ = office_.ledger.parity
+                ? stripes_.plan(sizes, candidates_)
+                : coding::place(sizes, current_, candidates_, office_.context.view.redundancy);
   in_place_ = false;
 }
 
@@ -85,16 +111,8 @@ void Keeper::settle() {
   if (in_place_ && !changed) return;
 
   in_place_ = true;
-  for (std::uint32_t chunk = 0; chunk < current_.size(); ++chunk) {
-    if (current_[chunk] == target_[chunk]) continue;
-    if (std::ranges::all_of(target_[chunk],
-                            [&](auto peer) { return has(current_[chunk], peer); })) {
-      current_[chunk] = target_[chunk];
-      changed = true;
-    } else {
-      in_place_ = false;
-    }
-  }
+  // Stripes change all at once, and the members need no word of the copies until then.
+  changed = office_.ledger.parity ? switch_stripes() : switch_mirrors() || changed;
   if (changed) publish();
   if (in_place_) {
     for (const auto& [parameter, slots] : std::exchange(incoming_, {})) {
@@ -102,6 +120,28 @@ void Keeper::settle() {
       office_.dirty = true;
     }
   }
+}
+
+bool Keeper::switch_mirrors() {
+  bool changed = false;
+  for (std::uint32_t chunk = 0; chunk < current_.size(); ++chunk) {
+    if (current_[chunk] == target_[chunk]) continue;
+    if (has_all(current_[chunk], target_[chunk])) {
+      current_[chunk] = target_[chunk];
+      changed = true;
+    } else {
+      in_place_ = false;
+    }
+  }
+  return changed;
+}
+
+bool Keeper::switch_stripes() {
+  in_place_ = std::ranges::equal(current_, target_, has_all) && stripes_.encoded();
+  if (!in_place_) return false;
+  current_ = target_;
+  stripes_.switch_over();
+  return true;
 }
 
 bool Keeper::start_round() {
@@ -135,7 +175,8 @@ bool Keeper::start_round() {
     office_.context.send(office_.peers[peer].info.id, std::move(orders[peer]));
     ++office_.pins;
   }
-  return !arriving_.empty();
+  const auto slots = [this](std::uint32_t chunk) { return slots_of(chunk); };
+  return !arriving_.empty() || (office_.ledger.parity && stripes_.start_encoding(target_, slots));
 }
 
 bool Keeper::holds_anything(const Peer& peer) const {
@@ -148,10 +189,9 @@ bool Keeper::owns_anything(const Peer& peer) const {
   });
 }
 
-bool Keeper::handing_over() const {
-  return !in_place_ && std::ranges::any_of(office_.peers, [&](const Peer& peer) {
-    return is_going(peer) && holds_anything(peer);
-  });
+bool Keeper::urgent() const {
+  const auto hands_over = [&](const Peer& peer) { return is_going(peer) && holds_anything(peer); };
+  return !in_place_ && (office_.ledger.parity || std::ranges::any_of(office_.peers, hands_over));
 }
 
 void Keeper::publish() {
@@ -166,17 +206,31 @@ void Keeper::publish() {
     }
   }
   placement.starts.push_back(placement.holders.size());
+  for (const StripeKeeper::HeldRow& held : stripes_.rows()) {
+    placement.rows.push_back(held.row);
+    ++chunks_held_[held.peer];
+  }
   office_.pins += office_.peers.size();
   office_.broadcast(std::move(placement));
   if (!candidates_.empty()) report_health();
 }
 
-void Keeper::report_health() const {
+std::uint64_t Keeper::count_slots() const {
+  std::uint64_t count = 0;
+  for (const wire::ParameterMarkT& mark : office_.ledger.parameters)
+    count += std::popcount(mark.slots);
+  return count;
+}
+
+void Keeper::report_health() {
+  reported_slots_ = count_slots();
   const coding::Domain domain =
       coding::failure_domain(candidates_, office_.context.view.redundancy);
   wire::HealthT health;
   health.domain = coding::name_of(domain);
-  health.spare_losses = coding::spare_losses(current_, candidates_, domain);
+  health.parity = office_.ledger.parity;
+  health.spare_losses =
+      health.parity ? stripes_.spare_losses() : coding::spare_losses(current_, candidates_, domain);
   if (office_.charter.replicated) {
     const auto workers = std::ranges::count_if(office_.peers, &Peer::is_worker);
     health.spare_losses = std::min<std::int64_t>(health.spare_losses, std::max(workers - 1, 0L));
@@ -184,6 +238,11 @@ void Keeper::report_health() const {
   for (const Peer& peer : office_.peers) health.holdings.push_back({{}, peer.info.id, 0});
   for (std::uint32_t chunk = 0; chunk < current_.size(); ++chunk) {
     for (const auto peer : current_[chunk]) health.holdings[peer].bytes += bytes_of(chunk);
+  }
+  for (const StripeKeeper::HeldRow& held : stripes_.rows()) {
+    std::uint64_t longest = 0;
+    for (const std::uint32_t chunk : held.row.chunks) longest = std::max(longest, bytes_of(chunk));
+    health.holdings[held.peer].bytes += longest;
   }
   office_.context.send(MemberId::Store, std::move(health));
 }

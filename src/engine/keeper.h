@@ -9,12 +9,13 @@
 
 #include "coding/placement.h"
 #include "engine/office.h"
+#include "engine/stripe_keeper.h"
 
 namespace shoal::engine {
 
 class Keeper {
  public:
-  explicit Keeper(Office& office) : office_(office) {}
+  explicit Keeper(Office& office) : office_(office), stripes_(office, current_) {}
 
   // Starts from what the members report. False if a chunk in use has no holder left.
   bool recover();
@@ -26,6 +27,11 @@ class Keeper {
   void take_in(std::map<std::uint32_t, std::uint8_t> parameters, MemberId origin);
   [[nodiscard]] bool taking_in() const { return !incoming_.empty(); }
 
+  void on_commit();
+  void on_advanced() { stripes_.on_advanced(); }
+  // Carries on with what the pins do not hold up. False while lost chunks are being decoded.
+  bool advance();
+
   // These two need the pins to be 0, and may raise them. The first counts the last round's copies
   // and tells the members. The second starts a round, and says whether there was anything to copy.
   void settle();
@@ -34,16 +40,20 @@ class Keeper {
   [[nodiscard]] bool in_place() const { return in_place_; }
   [[nodiscard]] bool holds_anything(const Peer& peer) const;
   [[nodiscard]] bool owns_anything(const Peer& peer) const;
-  // Whether a member that is going still has chunks that others could take.
-  [[nodiscard]] bool handing_over() const;
+  // Whether the moves that are left must be made before the next step: a warned member has little
+  // time, and a copy that parity does not cover would miss the step.
+  [[nodiscard]] bool urgent() const;
 
  private:
   [[nodiscard]] std::uint8_t slots_of(std::uint32_t chunk) const;
   [[nodiscard]] std::uint64_t bytes_of(std::uint32_t chunk) const;
   [[nodiscard]] bool is_going(const Peer& peer) const;
   void retarget();
+  bool switch_mirrors();
+  bool switch_stripes();
   void publish();
-  void report_health() const;
+  void report_health();
+  [[nodiscard]] std::uint64_t count_slots() const;
 
   Office& office_;
   std::vector<coding::Candidate> candidates_;
@@ -54,6 +64,8 @@ class Keeper {
   MemberId origin_ = MemberId::Store;
   std::vector<std::uint32_t> chunks_held_;  // by each peer
   bool in_place_ = true;
+  std::uint64_t reported_slots_ = 0;
+  StripeKeeper stripes_;
 };
 
 }  // namespace shoal::engine

@@ -9,6 +9,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using wire::Body;
+using wire::Purpose;
 
 // Waits are counted in beats, so that time spent frozen does not count against anyone else.
 constexpr Duration kBeat = 200ms;
@@ -25,7 +26,8 @@ Member::Member(Host& host, wire::MemberInfoT info)
     : context_(host),
       info_(std::move(info)),
       shard_(context_),
-      reducer_(context_, shard_),
+      coder_(context_, shard_),
+      reducer_(context_, shard_, coder_),
       mover_(context_, shard_) {
   if (info_.worker >= 0) worker_.emplace(context_);
 }
@@ -51,7 +53,8 @@ void Member::on_message(Message message, net::Payload payload) {
   } else if (message.view > context_.view_number) {
     early_.emplace_back(std::move(message), std::move(payload));
     return;
-  } else if (message.view == context_.view_number && contains(context_.view, message.from)) {
+  } else if (message.view == context_.view_number && contains(context_.view, message.from) &&
+             !context_.unreachable.contains(message.from)) {
     try {
       dispatch(message, std::move(payload));
     } catch (const std::exception& error) {
@@ -68,7 +71,7 @@ void Member::on_time() {
   if (stopped_) return;
   if (context_.host.now() >= next_beat_) beat();
   if (coordinator_) coordinator_->advance();
-  const bool worked = shard_.work() || reducer_.work() || mover_.work();
+  const bool worked = shard_.work() || coder_.work() || reducer_.work() || mover_.work();
   if (released_ && context_.saves_running == 0 && !worked) {
     context_.send(MemberId::Store, wire::GoodbyeT{});
     stop({{{}, wire::Outcome::Stopped, "this worker has left the job"}, true});
@@ -81,6 +84,7 @@ void Member::on_link_lost(MemberId peer, const std::string& reason) {
   if (peer == MemberId::Store) {
     stop({{{}, wire::Outcome::Stopped, fmt::format("lost the job's store: {}", reason)}});
   } else if (contains(context_.view, peer)) {
+    context_.unreachable.insert(peer);
     context_.send(MemberId::Store, wire::AccuseT{{}, peer});
   }
 }
@@ -111,9 +115,11 @@ void Member::on_store_message(Message& message) {
 void Member::interrupt() {
   coordinator_.reset();
   shard_.interrupt();
+  coder_.interrupt();
   reducer_.interrupt();
   mover_.interrupt();
   context_.placement = {};
+  context_.unreachable.clear();
   released_ = false;
 }
 
@@ -137,6 +143,7 @@ void Member::on_view(std::uint64_t number, wire::ViewT view) {
   }
   report.leaving = leaving_;
   shard_.describe(report);
+  coder_.describe(report);
   if (worker_) worker_->on_view(report);
   context_.tell_coordinator(std::move(report));
 
@@ -148,6 +155,7 @@ void Member::on_view(std::uint64_t number, wire::ViewT view) {
 // The job has gone on without this member, so nothing that it holds can be trusted.
 void Member::on_fenced() {
   shard_.clear();
+  coder_.clear();
   early_.clear();
   context_.ledger.reset();
   context_.view_number = 0;
@@ -178,6 +186,7 @@ void Member::dispatch(Message& message, net::Payload payload) {
       released_ = true;
       return;
     case Body::Reduce:
+      drop_unlisted();
       return reducer_.on_reduce(std::move(*body.AsReduce()));
     case Body::Gradient:
       return reducer_.on_gradient(message.from, *body.AsGradient(), std::move(payload));
@@ -185,23 +194,35 @@ void Member::dispatch(Message& message, net::Payload payload) {
       return reducer_.on_flushed(*body.AsFlushed());
     case Body::Sum:
       return reducer_.on_sum(*body.AsSum(), payload);
-    case Body::Fetch: {
-      const wire::Purpose purpose = body.AsFetch()->purpose;
-      if (purpose == wire::Purpose::Replica || purpose == wire::Purpose::HoldOffered) {
-        return worker().on_fetch(message.from, *body.AsFetch());
-      }
-      return shard_.on_fetch(message.from, std::move(*body.AsFetch()));
-    }
-    case Body::Data: {
-      const wire::Purpose purpose = body.AsData()->purpose;
-      if (purpose == wire::Purpose::Hold || purpose == wire::Purpose::HoldOffered) {
-        return mover_.on_data(*body.AsData(), payload);
-      }
-      return worker().on_data(*body.AsData(), payload);
-    }
+    case Body::Advance:
+      return coder_.on_advance(std::move(*body.AsAdvance()));
+    case Body::Fetch:
+      return on_fetch(message.from, std::move(*body.AsFetch()));
+    case Body::Data:
+      return on_data(*body.AsData(), payload);
     default:
       if (!coordinator_) throw Error("this member does not coordinate");
       return coordinator_->on_message(message);
+  }
+}
+
+void Member::on_fetch(MemberId from, wire::FetchT fetch) {
+  if (fetch.purpose == Purpose::Replica || fetch.purpose == Purpose::HoldOffered) {
+    worker().on_fetch(from, fetch);
+  } else if (fetch.stripe != 0) {
+    coder_.on_fetch(from, fetch);
+  } else {
+    shard_.on_fetch(from, std::move(fetch));
+  }
+}
+
+void Member::on_data(const wire::DataT& data, const net::Payload& payload) {
+  if (data.purpose == Purpose::Hold || data.purpose == Purpose::HoldOffered) {
+    mover_.on_data(data, payload);
+  } else if (data.purpose == Purpose::Combine) {
+    coder_.on_data(data, payload.bytes);
+  } else {
+    worker().on_data(data, payload);
   }
 }
 
@@ -227,8 +248,18 @@ void Member::on_placement(wire::PlacementT placement) {
   }
   context_.placement = std::move(placement);
   shard_.on_placement();
+  coder_.on_placement();
+  // Left over from a start that was given up.
+  if (!context_.ledger) drop_unlisted();
   if (worker_) worker_->on_placement();
   context_.tell_coordinator(wire::DoneT{});
+}
+
+// What has moved elsewhere is kept for as long as it is current, in case its new holder was dead
+// already.
+void Member::drop_unlisted() {
+  shard_.drop_unlisted();
+  coder_.drop_unlisted();
 }
 
 void Member::on_save(const wire::SaveT& order) {

@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/coder.h"
 #include "engine/context.h"
 #include "engine/mover.h"
 #include "engine/reducer.h"
@@ -43,9 +44,12 @@ class Member {
   void on_fenced();
   void interrupt();
   void dispatch(Message& message, net::Payload payload);
+  void on_fetch(MemberId from, wire::FetchT fetch);
+  void on_data(const wire::DataT& data, const net::Payload& payload);
   void on_charter(wire::CharterT charter);
   void on_ledger(wire::LedgerT ledger);
   void on_placement(wire::PlacementT placement);
+  void drop_unlisted();
   void on_save(const wire::SaveT& order);
   void beat();
   void check_script_is_not_hung();
@@ -54,6 +58,7 @@ class Member {
   Context context_;
   wire::MemberInfoT info_;
   Shard shard_;
+  Coder coder_;
   Reducer reducer_;
   Mover mover_;
   std::optional<Worker> worker_;

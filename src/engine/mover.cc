@@ -52,9 +52,7 @@ bool Mover::work() {
     read_locally(item);
     return true;
   }
-  if (saving_.empty()) return false;
-  save_slice();
-  return true;
+  return !saving_.empty() && save_slice();
 }
 
 std::span<float> Mover::new_slot(const wire::Item& item) {
@@ -96,15 +94,17 @@ Segment Mover::segment_of(const wire::Item& item, std::span<float> values) const
 }
 
 // Copies one owned chunk. Training waits for the copies, and not for the disk.
-void Mover::save_slice() {
+bool Mover::save_slice() {
   Saving& saving = saving_.front();
   const std::uint32_t count = context_.layout.chunk_count();
   while (saving.next < count && context_.owner(saving.next) != context_.me()) ++saving.next;
   if (saving.next == count) {
     context_.save(std::move(saving.part));
     saving_.pop_front();
-    return;
+    return true;
   }
+  // With parity, its window may be yet to come.
+  if (shard_.at(saving.next).step < context_.ledger->step) return false;
   const std::uint32_t index = saving.next++;
   const std::uint32_t parameter = context_.layout.chunk(index).parameter;
   for_slots(context_.ledger->parameters.at(parameter).slots, [&](wire::Slot slot) {
@@ -112,6 +112,7 @@ void Mover::save_slice() {
     auto& copy = saving.part.storage.emplace_back(values.begin(), values.end());
     saving.part.segments.push_back(segment_of({index, slot}, copy));
   });
+  return true;
 }
 
 }  // namespace shoal::engine

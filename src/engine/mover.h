@@ -39,7 +39,7 @@ class Mover {
   std::span<float> new_slot(const wire::Item& item);
   void arrived(const wire::Item& item);
   void read_locally(const wire::Item& item);
-  void save_slice();
+  bool save_slice();
   [[nodiscard]] Segment segment_of(const wire::Item& item, std::span<float> values) const;
 
   Context& context_;

@@ -54,7 +54,7 @@ struct Office {
   bool dirty = false;    // it has changes that the members have not seen
 
   // Orders that members have yet to answer with Done. Each of them reads or settles the state of
-  // the current step, so the next step is not prepared, and no chunk is dropped, before this is 0.
+  // the current step, so the next step is not prepared, and no chunk moves, before this is 0.
   unsigned pins = 0;
   std::uint64_t placement_serial = 0;
 
@@ -70,7 +70,7 @@ struct Office {
   template <class Body>
   void broadcast(Body body) const {
     const Message message = make_message(context.me(), context.view_number, std::move(body));
-    for (const Peer& peer : peers) context.host.send(peer.info.id, message, {});
+    for (const Peer& peer : peers) context.transmit(peer.info.id, message);
   }
 
   void answer(Peer& peer, wire::AnswerT answer);

@@ -47,14 +47,16 @@ void Reducer::on_reduce(wire::ReduceT order) {
       const auto holders = context_.holders(index);
       const auto ours = std::ranges::find(holders, context_.me());
       if (ours != holders.end()) (ours == holders.begin() ? to_sum_ : awaited_).push_back(index);
+      if (coder_.protects(index)) awaited_.push_back(index);
     });
   }
   order_ = std::move(order);
 }
 
 void Reducer::on_sum(const wire::SumT& sum, const net::Payload& payload) {
-  // Copied even from shared memory: the owner's array is no use once the owner is lost.
   const auto values = context_.values_for(sum.chunk, payload);
+  if (coder_.protects(sum.chunk)) return coder_.add_sum(sum, payload.bytes);
+  // Copied even from shared memory: the owner's array is no use once the owner is lost.
   kernels::stream_copy(values, sum_array(sum.chunk, sum.attempt).data());
 }
 
@@ -65,9 +67,11 @@ bool Reducer::work() {
     sum_slice();
     return true;
   }
-  while (!awaited_.empty() && shard_.at(awaited_.back()).attempt == order_->attempt) {
-    awaited_.pop_back();
-  }
+  const auto has_sum = [&](std::uint32_t index) {
+    return coder_.protects(index) ? coder_.has_sum(index, order_->attempt)
+                                  : shard_.at(index).attempt == order_->attempt;
+  };
+  while (!awaited_.empty() && has_sum(awaited_.back())) awaited_.pop_back();
   if (awaited_.empty()) {
     context_.tell_coordinator(wire::PreparedT{{}, order_->attempt, norms_});
     order_.reset();
@@ -95,9 +99,13 @@ void Reducer::sum_slice() {
     norms_[first + i] = sum_chunk(to_sum_[first + i]);
   });
   for (std::size_t i = first; i < end; ++i) {
-    for (const MemberId mirror : context_.holders(to_sum_[i]).subspan(1)) {
-      context_.send(mirror, wire::SumT{{}, order_->attempt, to_sum_[i]},
-                    std::as_bytes(shard_.at(to_sum_[i]).gradient));
+    const std::uint32_t index = to_sum_[i];
+    const Bytes bytes = std::as_bytes(shard_.at(index).gradient);
+    const bool coded = context_.ledger->parity;
+    const wire::SumT sum{{}, order_->attempt, index, coded ? fingerprint(bytes) : 0};
+    for (const MemberId guard :
+         coded ? coder_.row_holders(index) : context_.holders(index).subspan(1)) {
+      context_.send(guard, sum, bytes);
     }
   }
 }
@@ -106,6 +114,8 @@ void Reducer::sum_slice() {
 // has loaded the weights that were made from it.
 bool Reducer::can_borrow(std::uint32_t index) const {
   if (order_->addends.size() != 1 || order_->addends[0].scale() != 1) return false;
+  // A window that is undone needs the sum again, after the script has gone on.
+  if (context_.ledger->parity) return false;
   const Pushed& pushed = inbox_.at(order_->addends[0].share());
   return pushed.local && pushed.chunks.contains(index) && context_.holders(index).size() == 1;
 }

@@ -1,5 +1,5 @@
 // The prepare phase on one member: sums the gradients of the chunks that it owns, passes each sum
-// to the chunk's mirrors, and tells the coordinator when it could apply the step.
+// to the chunk's mirrors or rows of parity, and tells the coordinator when it could apply the step.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "engine/coder.h"
 #include "engine/context.h"
 #include "engine/shard.h"
 #include "kernels/kernels.h"
@@ -15,7 +16,8 @@ namespace shoal::engine {
 
 class Reducer {
  public:
-  Reducer(Context& context, Shard& shard) : context_(context), shard_(shard) {}
+  Reducer(Context& context, Shard& shard, Coder& coder)
+      : context_(context), shard_(shard), coder_(coder) {}
 
   // A view ends. Finished sums stay in the shard, in case the step turns out to have committed.
   void interrupt();
@@ -46,10 +48,11 @@ class Reducer {
 
   Context& context_;
   Shard& shard_;
+  Coder& coder_;
   std::unordered_map<ShareId, Pushed> inbox_;
   std::optional<wire::ReduceT> order_;
   std::vector<std::uint32_t> to_sum_;
-  std::vector<std::uint32_t> awaited_;  // mirrored chunks whose sum may still be on its way
+  std::vector<std::uint32_t> awaited_;  // protected chunks whose sum may still be on its way
   std::vector<wire::ChunkNorm> norms_;
 };
 

@@ -7,6 +7,8 @@ namespace {
 
 using wire::Load;
 
+constexpr Duration kTimeUntilHung = std::chrono::minutes(10);
+
 const Peer* find_donor(const Office& office) {
   const auto found = std::ranges::find_if(office.peers, [&](const Peer& peer) {
     return peer.replica_bytes > 0 && peer.loaded_step == office.ledger.step && !peer.released;
@@ -16,6 +18,20 @@ const Peer* find_donor(const Office& office) {
 
 bool nothing_trained(const Office& office) {
   return office.ledger.turn == 0 && !office.ledger.from_snapshot;
+}
+
+// Whether every worker that could give a replica has been stuck in a piece for so long that the
+// job had better go back to its snapshot. If not yet, the coordinator is woken then.
+bool replicas_are_hung(const Office& office) {
+  Time latest{};
+  for (const Peer& peer : office.peers) {
+    if (!is_up_to_date(office, peer)) continue;
+    // One that said it would be away may take as long as it needs.
+    if (peer.waiting() || peer.expected_until == Time{}) return false;
+    latest = std::max(latest, peer.expected_until + kTimeUntilHung);
+  }
+  if (latest > office.now()) office.context.host.wake_at(latest);
+  return latest != Time{} && latest <= office.now();
 }
 
 }  // namespace
@@ -57,6 +73,10 @@ bool replica_survives(const Office& office, const Peer* except) {
 Peer* seek_donor(Office& office) {
   if (const Peer* donor = find_donor(office)) return office.find(donor->info.id);
   if (office.chore_pending()) return nullptr;
+  if (replicas_are_hung(office)) {
+    office.context.conclude(wire::Outcome::Lost,
+                            "every worker whose optimizer is up to date is hung");
+  }
   for (Peer& peer : office.peers) {
     if (!peer.waiting() || !is_up_to_date(office, peer)) continue;
     wire::AnswerT chore = reply_of(wire::Reply::Donate);

@@ -21,14 +21,16 @@ Reporter::Reporter(Office& office, const Keeper& keeper)
 
 void Reporter::record() {
   const wire::LedgerT& ledger = office_.ledger;
-  if (copying_) {
-    saved_serial_ = copying_->record->ledger->serial;
-    saved_step_ = copying_->record->ledger->step;
-    office_.context.send(MemberId::Store, *std::exchange(copying_, std::nullopt));
-  }
+
   if (keeper_.in_place()) reached("protected");
   const std::tuple now{ledger.step, ledger.leader, ledger.ended};
-  if (std::exchange(recorded_, now) == now) return;
+  if (std::exchange(recorded_, now) == now) {
+    // After the step's record, so that no snapshot has a step that the log lacks.
+    if (!copying_) return;
+    saved_serial_ = copying_->record->ledger->serial;
+    saved_step_ = copying_->record->ledger->step;
+    return office_.context.send(MemberId::Store, *std::exchange(copying_, std::nullopt));
+  }
   ++office_.pins;
   office_.context.send(MemberId::Store, wire::RecordedT{{},
                                                         ledger.step,
@@ -55,7 +57,8 @@ void Reporter::reached(const char* phase) {
 }
 
 void Reporter::take_snapshot() {
-  if (!snapshot_due_) return;
+  // A snapshot of an unchanged ledger would have the name of the last.
+  if (!snapshot_due_ || saved_serial_ == office_.ledger.serial) return;
   wire::SnapshotBegunT snapshot;
   if (office_.charter.replicated) {
     const Peer* donor = seek_donor(office_);

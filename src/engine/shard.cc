@@ -39,12 +39,15 @@ void Shard::interrupt() {
 
 void Shard::clear() {
   behind_.clear();
+  window_.clear();
   interrupt();
   chunks_.clear();
   owned_.clear();
 }
 
 void Shard::on_ledger() {
+  ++unanswered_ledgers_;
+  if (context_.ledger->parity) return;
   const std::uint64_t step = context_.ledger->step;
   behind_.clear();
   // Others are waiting for the weights of owned chunks, and nobody is for those of mirrors.
@@ -55,20 +58,39 @@ void Shard::on_ledger() {
       behind_.push_back(index);
     }
   }
-  ++unanswered_ledgers_;
+}
+
+void Shard::open_window(const std::vector<std::uint32_t>& chunks) {
+  for (const std::uint32_t index : chunks) {
+    ensure(at(index).step + 1 == context_.ledger->step, "a window's chunks are one step behind");
+    behind_.push_back(index);
+    window_.push_back(index);
+  }
+}
+
+void Shard::close_window(bool undo) {
+  for (const std::uint32_t index : std::exchange(window_, {})) {
+    HeldChunk& chunk = at(index);
+    if (undo) {
+      chunk.slots = std::move(chunk.undo.value());
+      --chunk.step;
+    }
+    chunk.undo.reset();
+  }
 }
 
 void Shard::on_placement() {
-  const auto is_ours = [&](std::uint32_t index) {
-    const auto holders = context_.holders(index);
-    return std::ranges::find(holders, context_.me()) != holders.end();
-  };
-  std::erase_if(behind_, [&](std::uint32_t index) { return !is_ours(index); });
-  std::erase_if(chunks_, [&](const auto& entry) { return !is_ours(entry.first); });
   owned_.clear();
   for (const auto& entry : chunks_) {
     if (context_.owner(entry.first) == context_.me()) owned_.push_back(entry.first);
   }
+}
+
+void Shard::drop_unlisted() {
+  std::erase_if(chunks_, [&](const auto& entry) {
+    const auto holders = context_.holders(entry.first);
+    return std::ranges::find(holders, context_.me()) == holders.end();
+  });
 }
 
 void Shard::on_fetch(MemberId from, wire::FetchT fetch) {
@@ -94,6 +116,10 @@ void Shard::describe(wire::ReportT& report) const {
   for (const auto& entry : chunks_) {
     const bool owned = std::ranges::binary_search(owned_, entry.first);
     (owned ? report.owned : report.mirrored).push_back(entry.first);
+    if (!context_.ledger || context_.ledger->parity) {
+      const bool pending = entry.second.undo.has_value();
+      report.versions.emplace_back(entry.first, pending, entry.second.step - (pending ? 1 : 0));
+    }
   }
 }
 
@@ -102,18 +128,29 @@ void Shard::apply_slice() {
   const std::uint64_t budget = 2 * context_.host.threads() * context_.charter->chunk_elements;
   std::size_t count = 0;
   for (std::uint64_t elements = 0; count < behind_.size() && elements < budget; ++count) {
-    const Chunk& place = context_.layout.chunk(behind_[count]);
-    HeldChunk& chunk = at(behind_[count]);
-    elements += place.size;
-    for_slots(context_.ledger->parameters.at(place.parameter).slots, [&](Slot slot) {
-      net::Block& block = chunk.slots[static_cast<std::size_t>(slot)];
-      if (block) return;
-      block = context_.host.arena().allocate(place.size * sizeof(float));
-      std::ranges::fill(block.floats(), 0.0F);
-    });
+    elements += context_.layout.chunk(behind_[count]).size;
+    make_room(behind_[count]);
   }
   context_.host.parallel(count, [this](std::size_t i) { update(behind_[i], at(behind_[i])); });
   behind_.erase(behind_.begin(), behind_.begin() + static_cast<std::ptrdiff_t>(count));
+}
+
+// Gives the chunk every slot that the update writes to.
+void Shard::make_room(std::uint32_t index) {
+  const Chunk& place = context_.layout.chunk(index);
+  HeldChunk& chunk = at(index);
+  if (context_.ledger->parity) chunk.undo = std::exchange(chunk.slots, {});
+  for_slots(context_.ledger->parameters.at(place.parameter).slots, [&](Slot slot) {
+    const auto which = static_cast<std::size_t>(slot);
+    net::Block& block = chunk.slots[which];
+    if (block) return;
+    block = context_.host.arena().allocate(place.size * sizeof(float));
+    if (chunk.undo && (*chunk.undo)[which]) {
+      std::ranges::copy((*chunk.undo)[which].floats(), block.floats().begin());
+    } else {
+      std::ranges::fill(block.floats(), 0.0F);
+    }
+  });
 }
 
 void Shard::update(std::uint32_t index, HeldChunk& chunk) const {
@@ -130,8 +167,13 @@ void Shard::update(std::uint32_t index, HeldChunk& chunk) const {
     kernels::move_average(chunk.slot(Slot::Average), chunk.slot(Slot::Weights),
                           context_.charter->ema_decay);
   }
-  chunk.gradient = {};
+
   chunk.step = ledger.step;
+}
+
+Bytes Shard::bytes_of(const HeldChunk& chunk, Slot slot) const {
+  if (slot != Slot::Gradient) return std::as_bytes(chunk.slot(slot));
+  return chunk.attempt == context_.ledger->attempt ? std::as_bytes(chunk.gradient) : Bytes{};
 }
 
 void Shard::serve_readers() {
@@ -141,11 +183,13 @@ void Shard::serve_readers() {
       const HeldChunk& chunk = at(item.chunk());
       if (chunk.step < reader.fetch.step) break;
       ensure(chunk.step == reader.fetch.step, "nothing commits while a chunk is being read");
-      const Bytes bytes = std::as_bytes(chunk.slot(item.slot()));
-      const bool to_hold = reader.fetch.purpose == wire::Purpose::Hold;
-      context_.send(reader.member,
-                    wire::DataT{{}, reader.fetch.purpose, item, to_hold ? fingerprint(bytes) : 0},
-                    bytes);
+      const Bytes bytes = bytes_of(chunk, item.slot());
+      const wire::Purpose purpose = reader.fetch.purpose;
+      const bool to_hold = purpose == wire::Purpose::Hold || purpose == wire::Purpose::Combine;
+      context_.send(
+          reader.member,
+          wire::DataT{{}, purpose, item, to_hold ? fingerprint(bytes) : 0, reader.fetch.tag},
+          bytes);
     }
   }
   std::erase_if(readers_, [](const Reader& r) { return r.next == r.fetch.items.size(); });

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -23,6 +24,8 @@ struct HeldChunk {
   std::span<const float> gradient;
   std::uint64_t attempt = 0;
   net::Block sum;
+  // With parity, the slots of the step before, until the window is final.
+  std::optional<std::array<net::Block, kSlotCount>> undo;
 
   [[nodiscard]] std::span<float> slot(wire::Slot which) const {
     return slots.at(static_cast<std::size_t>(which)).floats();
@@ -39,7 +42,14 @@ class Shard {
 
   void on_ledger();
   void on_placement();
+  void drop_unlisted();
   void on_fetch(MemberId from, wire::FetchT fetch);
+
+  // With parity the ledger starts nothing. These chunks are updated now, keeping their old state
+  // until close_window() drops it or, with `undo`, puts it back.
+  void open_window(const std::vector<std::uint32_t>& chunks);
+  void close_window(bool undo);
+  [[nodiscard]] bool idle() const { return behind_.empty(); }
 
   // Does a slice of the pending commit, and says whether there was any.
   bool work();
@@ -56,6 +66,8 @@ class Shard {
   };
 
   void apply_slice();
+  void make_room(std::uint32_t index);
+  [[nodiscard]] Bytes bytes_of(const HeldChunk& chunk, wire::Slot slot) const;
   void update(std::uint32_t index, HeldChunk& chunk) const;
   void serve_readers();
 
@@ -63,6 +75,7 @@ class Shard {
   std::map<std::uint32_t, HeldChunk> chunks_;
   std::vector<std::uint32_t> owned_;
   std::deque<std::uint32_t> behind_;
+  std::vector<std::uint32_t> window_;
   unsigned unanswered_ledgers_ = 0;
   std::vector<Reader> readers_;
 };

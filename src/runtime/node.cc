@@ -16,9 +16,11 @@ constexpr Duration kLongestTurn = 500us;
 // A released worker's script may be busy for minutes, and whoever sent the signal will not wait.
 constexpr Duration kTimeToHeedExit = 2s;
 
-wire::MemberInfoT describe_process(int worker) {
+wire::MemberInfoT describe_process(int worker, double capacity) {
   wire::MemberInfoT info;
   info.worker = worker;
+  info.capacity = capacity;
+  info.host_memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE);
   info.pid = getpid();
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
@@ -43,7 +45,7 @@ Node::Node(NodeOptions options)
   arena_ = std::make_shared<net::Arena>(
       net::ArenaOptions{options_.shared_memory && !alone ? "/dev/shm" : "", warn});
 
-  wire::MemberInfoT info = describe_process(options_.worker);
+  wire::MemberInfoT info = describe_process(options_.worker, options_.capacity);
   if (alone) {
     lone_store_.emplace(loop_, [this](const Message& message) { queue({false, message, {}}); });
   } else {

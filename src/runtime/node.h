@@ -32,6 +32,7 @@ struct NodeOptions {
   std::filesystem::path run_dir;
   bool shared_memory = true;
   int worker = -1;
+  double capacity = 1;
   std::size_t threads = 1;
   // Each makes the member hand over its state and leave.
   std::vector<int> leave_signals;

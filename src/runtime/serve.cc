@@ -11,6 +11,7 @@ wire::VerdictT serve(const ServeOptions& options) {
              .token = options.token,
              .run_dir = options.run_dir,
              .shared_memory = options.shared_memory,
+             .capacity = options.capacity,
              .leave_signals = {SIGTERM, SIGUSR1, SIGINT}});
   for (;;) {
     const auto event = node.wait(std::chrono::hours(1));

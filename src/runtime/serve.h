@@ -13,6 +13,7 @@ struct ServeOptions {
   std::string token;
   std::filesystem::path run_dir;
   bool shared_memory = true;
+  double capacity = 1;
 };
 
 // Returns when the job ends, or when SIGTERM, SIGUSR1 or SIGINT has made it hand its state over.

@@ -16,10 +16,10 @@ class StoreServer::Impl : private store::MembershipHost, private net::Receiver {
         observer_(observer),
         alarm_(loop_, [this] { membership_.on_time(); }),
         transport_(loop_, arena_, *this, {options_.token, false}),
-        membership_(
-            {options_.resume, options_.redundancy, options_.expected_workers, options_.gather_time,
-             options_.silence, options_.snapshots, options_.snapshot_every},
-            *this, observer),
+        membership_({options_.resume, options_.redundancy, options_.encoding,
+                     options_.expected_workers, options_.gather_time, options_.silence,
+                     options_.snapshots, options_.snapshot_every, options_.capacities},
+                    *this, observer),
         address_(transport_.listen()),
         thread_([this] { loop_.run(); }) {}
 

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/time.h"
 #include "store/observer.h"
@@ -16,6 +17,7 @@ struct StoreOptions {
   std::filesystem::path run_dir;
   std::string resume;  // the name of the snapshot to start from, if any
   unsigned redundancy = 0;
+  wire::Encoding encoding = wire::Encoding::Auto;
   // The first step waits for this many workers, but no longer than `gather_time`.
   unsigned expected_workers = 1;
   Duration gather_time = std::chrono::seconds(120);
@@ -24,6 +26,8 @@ struct StoreOptions {
   bool snapshots = true;
   Duration snapshot_every = std::chrono::minutes(10);
   std::size_t keep_snapshots = 2;
+  // Each worker's part of the state, relative to the others'. Empty for equal parts.
+  std::vector<double> capacities;
 };
 
 class StoreServer {

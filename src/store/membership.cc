@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace shoal::store {
 namespace {
@@ -22,6 +23,7 @@ constexpr int kPatienceWithoutSpare = 15;
 Membership::Membership(MembershipOptions options, MembershipHost& host, Observer& observer)
     : options_(std::move(options)), host_(host), observer_(observer) {
   view_.redundancy = options_.redundancy;
+  view_.encoding = options_.encoding;
   view_.resume = options_.resume;
   view_.snapshots = options_.snapshots;
   view_.gathering = true;
@@ -97,6 +99,9 @@ void Membership::on_coordinator_message(Message& message) {
 void Membership::on_join(net::LinkId link, wire::MemberInfoT info) {
   if (over_) return send(link, *verdict_);
   info.id = MemberId{++last_id_};
+  if (info.worker >= 0 && std::cmp_less(info.worker, options_.capacities.size())) {
+    info.capacity = options_.capacities[info.worker];
+  }
   ids_[link] = info.id;
   observer_.on_joined(info);
   if (info.worker >= 0 && ++workers_joined_ == 1)

@@ -19,11 +19,13 @@ namespace shoal::store {
 struct MembershipOptions {
   std::string resume;
   unsigned redundancy = 0;
+  wire::Encoding encoding = wire::Encoding::Auto;
   unsigned expected_workers = 1;
   Duration gather_time{};
   Duration silence{};
   bool snapshots = false;
   Duration snapshot_every{};
+  std::vector<double> capacities;  // by worker index; workers past the end keep their own
 };
 
 // What lies outside the state machine.

@@ -20,7 +20,7 @@ namespace {
 // In the order of wire::Slot. A segment's tensor is named SLOT/OFFSET/PARAMETER.
 constexpr std::array<std::string_view, 5> kSlotNames{"weights", "first_moment", "second_moment",
                                                      "max_second_moment", "average"};
-static_assert(kSlotNames.size() == static_cast<std::size_t>(wire::Slot::MAX) + 1);
+static_assert(kSlotNames.size() == static_cast<std::size_t>(wire::Slot::Gradient));
 
 std::string_view name_of(wire::Slot slot) { return kSlotNames.at(static_cast<std::size_t>(slot)); }
 

@@ -62,7 +62,7 @@ TEST(Arguments, SaysWhatIsWrong) {
       {{"run", "-n", "0", "a.py"}, "'0' is not a whole number from 1"},
       {{"run", "-n", "-1", "a.py"}, "'-1'"},
       {{"run", "--bogus", "a.py"}, "--bogus"},
-      {{"run", "--encoding", "parity", "a.py"}, "not built yet"},
+      {{"run", "--encoding", "raid", "a.py"}, "mirror"},
       {{"run", "--sync", "fast", "a.py"}, "not known"},
       {{"run", "--snapshot-every", "10", "a.py"}, "not a duration"},
       {{"run", "--silence", "never", "a.py"}, "not a duration"},

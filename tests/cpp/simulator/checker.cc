@@ -1,0 +1,79 @@
+#include "simulator/checker.h"
+
+#include <algorithm>
+
+namespace shoal::sim {
+
+void Checker::on_step(const wire::RecordedT& recorded) {
+  const std::uint64_t step = steps();
+  require(recorded.step == step + 1, "step {} was recorded after step {}", recorded.step, step);
+  require(recorded.shares_epoch == step / scenario_.steps_in_epoch(),
+          "step {} is in the wrong epoch", step);
+  std::uint64_t next = step % scenario_.steps_in_epoch() * scenario_.batch;
+  const std::uint64_t end = std::min(scenario_.samples, next + scenario_.batch);
+  for (const wire::AppliedShareT& share : recorded.shares) {
+    require(share.begin == next, "step {} skips or repeats sample {}", step, next);
+    require(!scenario_.deterministic || share.end == std::min(end, next + scenario_.largest_piece),
+            "step {} has a share that is not one fixed piece", step);
+    next = share.end;
+  }
+  require(next == end, "step {} ends at sample {}, not {}", step, next, end);
+  Model model = history_.back();
+  model.step(scenario_, step, recorded.shares);
+  history_.push_back(std::move(model));
+}
+
+void Checker::go_back_to(std::uint64_t step) {
+  require(step <= steps(), "a snapshot has step {}, which was never recorded", step);
+  history_.resize(step + 1, history_.front());
+  final_weights_.clear();
+  final_states_.clear();
+  leaders_ = 0;
+  once_.clear();
+  claims_.clear();
+}
+
+void Checker::on_final_weights(Model model, bool leads) {
+  final_weights_.push_back(std::move(model));
+  leaders_ += leads ? 1 : 0;
+}
+
+void Checker::on_once(std::uint64_t round, const std::string& result, std::size_t process) {
+  once_[round][process] = result;
+}
+
+void Checker::on_claim_done(std::uint64_t interval, std::size_t process) {
+  claims_[interval].insert(process);
+}
+
+void Checker::check_finished() {
+  require(steps() == scenario_.epochs * scenario_.steps_in_epoch(),
+          "the job finished after {} steps", steps());
+  Model& plain = history_.back();
+  for (Model& model : final_weights_) {
+    for (std::size_t i = 0; i < plain.parameters.size(); ++i) {
+      require(model.parameters[i][wire::Slot::Weights] == plain.parameters[i][wire::Slot::Weights],
+              "a worker ended with the wrong weights in parameter {}", i);
+    }
+  }
+  for (const Model& model : final_states_) {
+    require(model.parameters == plain.parameters, "the optimizer ended in the wrong state");
+  }
+  require(leaders_ <= 1 || !lost_.empty(), "{} workers lead after the loop", leaders_);
+  require(leaders_ >= 1 || !lost_.empty(), "nobody leads after the loop");
+
+  const auto is_sound = [&](std::size_t process) { return !lost_.contains(process); };
+  for (const auto& [round, results] : once_) {
+    std::set<std::string> distinct;
+    for (const auto& [process, result] : results) {
+      if (is_sound(process)) distinct.insert(result);
+    }
+    require(distinct.size() <= 1, "job.once() gave {} results in round {}", distinct.size(), round);
+  }
+  for (const auto& [interval, processes] : claims_) {
+    require(std::ranges::count_if(processes, is_sound) <= 1, "job.every() fired twice for {}",
+            interval);
+  }
+}
+
+}  // namespace shoal::sim

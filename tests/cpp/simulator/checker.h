@@ -1,0 +1,56 @@
+// Watches a simulated job from outside, and throws Violation when an invariant is broken.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "simulator/training.h"
+#include "store/observer.h"
+
+namespace shoal::sim {
+
+// Not a std::exception, so that the code under test cannot catch it.
+struct Violation {
+  std::string what;
+};
+
+template <class... Args>
+void require(bool holds, fmt::format_string<Args...> format, Args&&... args) {
+  if (!holds) throw Violation{fmt::format(format, std::forward<Args>(args)...)};
+}
+
+class Checker {
+ public:
+  explicit Checker(const Scenario& scenario) : scenario_(scenario), history_{Model(scenario)} {}
+
+  // Steps come in order, and each takes the next batch exactly once.
+  void on_step(const wire::RecordedT& recorded);
+  // The job starts again from a snapshot of this step.
+  void go_back_to(std::uint64_t step);
+
+  // What a script holds once its loop has ended must be the plain result, bit for bit.
+  void on_final_weights(Model model, bool leads);
+  void on_final_state(const Model& model) { final_states_.push_back(model); }
+  void on_once(std::uint64_t round, const std::string& result, std::size_t process);
+  void on_claim_done(std::uint64_t interval, std::size_t process);
+  // What a process saw may never have counted, if it was lost.
+  void on_lost(std::size_t process) { lost_.insert(process); }
+  void check_finished();
+
+  [[nodiscard]] std::uint64_t steps() const { return history_.size() - 1; }
+
+ private:
+  const Scenario& scenario_;
+  std::vector<Model> history_;
+  std::vector<Model> final_weights_;
+  std::vector<Model> final_states_;
+  unsigned leaders_ = 0;
+  std::map<std::uint64_t, std::map<std::size_t, std::string>> once_;
+  std::map<std::uint64_t, std::set<std::size_t>> claims_;
+  std::set<std::size_t> lost_;
+};
+
+}  // namespace shoal::sim

@@ -1,0 +1,200 @@
+#include "simulator/cluster.h"
+
+#include <algorithm>
+
+namespace shoal::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+store::MembershipOptions options_for(const Scenario& scenario, const Disk& disk, Agenda& chance) {
+  return {.resume = disk.newest,
+          .redundancy = scenario.redundancy,
+          .encoding = scenario.parity ? wire::Encoding::Parity : wire::Encoding::Mirror,
+          .expected_workers = scenario.workers,
+          .gather_time = 2s,
+          .silence = 1s,
+          .snapshots = true,
+          .snapshot_every = chance.between(50ms, 2s)};
+}
+
+}  // namespace
+
+Cluster::Cluster(const Scenario& job, std::uint64_t seed, Checker& judge, Disk& files,
+                 Tally& counts, bool trace)
+    : scenario(job),
+      agenda(seed),
+      checker(judge),
+      disk(files),
+      tally(counts),
+      trace_(trace),
+      usual_delay_(agenda.between(50us, 4ms)),
+      shared_memory_(agenda.one_in(2)),
+      membership_(options_for(job, files, agenda), *this, *this) {}
+
+void Cluster::note(const std::string& what) {
+  ++tally[what];
+  if (trace_) fmt::print("{:.6f} == {}\n", to_seconds(now().time_since_epoch()), what);
+}
+
+void Cluster::trace(std::size_t from, std::size_t to, const Message& message) const {
+  if (!trace_ || message.body.type == wire::Body::Heartbeat) return;
+  std::string detail;
+  if (const auto* request = message.body.AsRequest()) detail = wire::EnumNameAsk(request->ask);
+  if (const auto* answer = message.body.AsAnswer()) detail = wire::EnumNameReply(answer->reply);
+  if (const auto* ledger = message.body.AsLedger()) detail = fmt::format("step {}", ledger->step);
+  fmt::print("{:.6f} {} > {} view {}: {} {}\n", to_seconds(now().time_since_epoch()),
+             static_cast<std::int64_t>(from), static_cast<std::int64_t>(to), message.view,
+             wire::EnumNameBody(message.body.type), detail);
+}
+
+void Cluster::spawn(bool worker) {
+  const std::size_t index = processes.size();
+  processes.push_back(std::make_unique<Process>(*this, index, worker ? workers_spawned_++ : -1));
+  processes.back()->start();
+}
+
+// Each link keeps its order, and nothing else does: any message may overtake those of other links.
+void Cluster::carry(std::size_t from, std::size_t to, std::function<void()> arrive) {
+  Link& link = links_[{from, to}];
+
+  const Duration most = from == to ? 20us : agenda.one_in(60) ? 60ms : usual_delay_;
+  Time when = now() + agenda.between(1us, most);
+  if (from != to) when = std::max({when, cut_until_[from], cut_until_[to]});
+  link.last_arrival = when = std::max(when, link.last_arrival);
+  agenda.at(when, [&link, when, arrive = std::move(arrive)] {
+    if (when < link.drops_from) arrive();
+  });
+}
+
+// A payload is read when it is handled, and over shared memory for as long as it is kept, so that
+// an array that its sender reuses too early spoils the result.
+void Cluster::send(std::size_t from, std::size_t to, MemberId addressee, const Message& message,
+                   Bytes payload) {
+  if (crashed_.contains(to) && crashed_[to]) tell_link_lost(from, addressee, 1ms);
+  if (broken_.contains({message.from, addressee})) return;
+  const auto copy_of = [](Bytes bytes) {
+    const auto copy = std::make_shared<std::vector<std::byte>>(bytes.begin(), bytes.end());
+    return net::Payload{*copy, copy};
+  };
+  const auto* data = message.body.AsData();
+  const bool short_lived = data != nullptr && data->purpose == wire::Purpose::Replica;
+  const net::Payload sent = short_lived ? copy_of(payload) : net::Payload{payload, nullptr};
+  carry(from, to, [=, this, process = processes[to].get()] {
+    process->run([=, this] {
+      trace(from, to, message);
+      process->member().on_message(message,
+                                   shared_memory_ || from == to ? sent : copy_of(sent.bytes));
+    });
+  });
+}
+
+void Cluster::send_to_store(std::size_t from, const Message& message) {
+  carry(from, kStore, [=, this] {
+    trace(from, kStore, message);
+    membership_.on_message(net::LinkId{from}, message);
+  });
+}
+
+void Cluster::send(net::LinkId link, const Message& message) {
+  const auto to = static_cast<std::size_t>(link);
+  carry(kStore, to, [=, this, process = processes[to].get()] {
+    process->run([=, this] {
+      trace(kStore, to, message);
+      process->member().on_message(message, {});
+    });
+  });
+}
+
+void Cluster::tell_link_lost(std::size_t process, MemberId peer, Duration delay) {
+  const MemberId self = processes[process]->id();
+  if (self == MemberId::Store || peer == MemberId::Store) return;
+  agenda.after(delay, [=, this] {
+    processes[process]->run([=, this] {
+      broken_.erase({self, peer});
+      // A member that joins anew has new links.
+      if (processes[process]->id() == self)
+        processes[process]->member().on_link_lost(peer, "simulated");
+    });
+  });
+}
+
+void Cluster::crash(std::size_t process, bool noticed) {
+  processes[process]->end();
+  processes[process]->doomed_until = kNever;
+  checker.on_lost(process);
+  crashed_[process] = noticed;
+  // What it had queued is lost, from a different point on each link.
+  for (auto& [ends, link] : links_) {
+    if (ends.first == process) link.drops_from = now() + agenda.between(0us, usual_delay_);
+  }
+  if (!noticed) return;
+  const Time closed = std::max(now() + 2 * usual_delay_, cut_until_[process]);
+  agenda.at(closed, [=, this] { membership_.on_closed(net::LinkId{process}); });
+  for (std::size_t other = 0; other < processes.size(); ++other) {
+    tell_link_lost(other, processes[process]->id(), closed - now() + agenda.between(0us, 5ms));
+  }
+}
+
+void Cluster::on_exit(std::size_t process) {
+  processes[process]->end();
+  carry(process, kStore, [=, this] { membership_.on_closed(net::LinkId{process}); });
+}
+
+void Cluster::cut_off(std::size_t process, Duration time) { cut_until_[process] = now() + time; }
+
+void Cluster::break_link(std::size_t a, std::size_t b) {
+  for (const auto& [from, to] : {std::pair(a, b), std::pair(b, a)}) {
+    broken_.emplace(processes[from]->id(), processes[to]->id());
+    tell_link_lost(from, processes[to]->id(), agenda.between(1ms, 500ms));
+  }
+}
+
+int Cluster::losses_to_spare() const {
+  const auto doomed = [&](const auto& process) { return process->doomed_until > now(); };
+  return spare_ - static_cast<int>(std::ranges::count_if(processes, doomed));
+}
+
+void Cluster::wake_at(Time when) {
+  if (when >= next_wake_) return;
+  next_wake_ = when;
+  agenda.at(when, [this, when] {
+    if (next_wake_ != when) return;
+    next_wake_ = kNever;
+    membership_.on_time();
+  });
+}
+
+void Cluster::seal(wire::SnapshotBegunT snapshot, std::vector<wire::SavedT> /*files*/) {
+  agenda.after(agenda.between(1ms, 50ms), [this, snapshot = std::move(snapshot)] {
+    disk.folders[snapshot.name].record = *snapshot.record;
+    disk.newest = snapshot.name;
+    note("snapshots");
+    membership_.on_sealed("");
+  });
+}
+
+void Cluster::discard(const std::string& snapshot) {
+  require(snapshot != disk.newest, "the newest snapshot was discarded");
+  disk.folders.erase(snapshot);
+}
+
+void Cluster::on_left(const wire::MemberInfoT& member, bool warned, const std::string& reason) {
+  const std::size_t index = std::stoul(member.address);
+  checker.on_lost(index);
+  note(warned ? "hand-overs" : processes[index]->ended() ? "deaths" : "fencings");
+  if (trace_) fmt::print("process {} left: {}\n", index, reason);
+  processes[index]->doomed_until = {};
+  if (!warned) --spare_;
+}
+
+void Cluster::on_notice(const wire::NoticeT& notice) {
+  require(!notice.warning || notice.text.find("is let go") != std::string::npos,
+          "a member warned: {}", notice.text);
+}
+
+void Cluster::on_health(const wire::HealthT& health) {
+  spare_ = static_cast<int>(health.spare_losses);
+}
+
+}  // namespace shoal::sim

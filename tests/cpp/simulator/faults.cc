@@ -1,0 +1,165 @@
+#include "simulator/faults.h"
+
+#include <algorithm>
+
+namespace shoal::sim {
+namespace {
+
+using namespace std::chrono_literals;
+using wire::Outcome;
+
+constexpr Duration kLongestLaunch = 25min;
+constexpr unsigned kMostLaunches = 30;
+
+class Launch {
+ public:
+  Launch(Cluster& cluster, unsigned& faults_left)
+      : cluster_(cluster), chance_(cluster.agenda), faults_left_(faults_left) {}
+
+  Outcome run() {
+    const Scenario& scenario = cluster_.scenario;
+    for (unsigned i = 0; i < scenario.workers + scenario.servers; ++i) {
+      chance_.after(chance_.between(0ms, 20ms),
+                    [this, worker = i < scenario.workers] { cluster_.spawn(worker); });
+    }
+    chance_.after(chance_.between(0ms, 200ms), [this] { strike(); });
+    chance_.after(1s, [this] { keep_a_worker(); });
+    const Time deadline = chance_.now() + kLongestLaunch;
+    while (!cluster_.verdict()) {
+      require(chance_.run_next() && chance_.now() < deadline, "the job is stuck at step {}",
+              cluster_.checker.steps());
+    }
+    const wire::VerdictT& verdict = *cluster_.verdict();
+    require(verdict.outcome != Outcome::Failed, "the job failed: {}", verdict.reason);
+    // Only replicas that are up to date protect, which the faults here do not keep track of.
+    require(verdict.outcome != Outcome::Lost || scenario.reckless || scenario.replicated,
+            "state was lost within the redundancy: {}", verdict.reason);
+    return verdict.outcome;
+  }
+
+ private:
+  [[nodiscard]] std::vector<std::size_t> living() const {
+    std::vector<std::size_t> found;
+    for (std::size_t i = 0; i < cluster_.processes.size(); ++i) {
+      if (!cluster_.processes[i]->ended()) found.push_back(i);
+    }
+    return found;
+  }
+
+  [[nodiscard]] unsigned count_living(bool (*is)(const Process&)) const {
+    return std::ranges::count_if(living(),
+                                 [&](std::size_t i) { return is(*cluster_.processes[i]); });
+  }
+
+  // As a launcher would.
+  void keep_a_worker() {
+    const auto trains = [&](std::size_t i) {
+      auto& script = cluster_.processes[i]->script();
+      return script && !script->in_piece();
+    };
+    const bool stalled =
+        std::exchange(last_step_, cluster_.checker.steps()) == cluster_.checker.steps();
+    if (stalled && std::ranges::none_of(living(), trains)) cluster_.spawn(true);
+    chance_.after(5s, [this] { keep_a_worker(); });
+  }
+
+  void strike() {
+    if (faults_left_ == 0) return;
+    const std::vector<std::size_t> alive = living();
+    if (!alive.empty()) {
+      --faults_left_;
+      // The oldest is the coordinator.
+      inflict(chance_.one_in(3) ? alive.front() : alive[chance_.between(0, alive.size() - 1)],
+              alive);
+    }
+    // Faults come in bursts, so that many land in the middle of a recovery.
+    chance_.after(chance_.between(0ms, chance_.one_in(2) ? 15ms : 400ms), [this] { strike(); });
+  }
+
+  void inflict(std::size_t victim, const std::vector<std::size_t>& alive) {
+    Process& process = *cluster_.processes[victim];
+    // A warned leave lowers the protection to what those who stay can give.
+    const bool nobody_leaves = count_living([](const Process& p) { return p.signalled; }) == 0;
+    const unsigned staying =
+        count_living([](const Process& p) { return !p.signalled && p.id() != MemberId::Store; });
+    const bool enough_stay = staying > cluster_.scenario.redundancy + 1;
+    const bool may_lose = cluster_.scenario.reckless ||
+                          (cluster_.losses_to_spare() > 0 && (nobody_leaves || enough_stay));
+    const Duration outage = chance_.between(10ms, 3s);
+
+    const std::uint64_t kind = chance_.between(0, may_lose ? 11 : 4);
+    if (kind <= 1) {
+      cluster_.note("joins");
+      cluster_.spawn(!chance_.one_in(5));
+    } else if (kind == 2 && process.script()) {
+      cluster_.note("hangs");
+      process.script()->hang(chance_.one_in(3) ? 24h : outage);
+    } else if (kind == 3 && !any_doomed() && (cluster_.scenario.reckless || staying > 0)) {
+      cluster_.note("warnings");
+      process.signalled = true;
+      process.run([&process] { process.member().leave(); });
+    } else if (kind == 4 && chance_.one_in(4)) {
+      cluster_.note("halts");
+      cluster_.halt();
+    } else if (kind >= 5 && kind <= 8) {
+      cluster_.note("crashes");
+      cluster_.crash(victim, kind != 8);
+      if (!chance_.one_in(4))
+        chance_.after(chance_.between(0ms, 300ms), [this] { cluster_.spawn(true); });
+    } else if (kind == 9 || kind == 10) {
+      cluster_.note(kind == 9 ? "freezes" : "partitions");
+      process.doomed_until = std::max(process.doomed_until, chance_.now() + outage + 1s);
+      kind == 9 ? process.freeze(outage) : cluster_.cut_off(victim, outage);
+    } else if (kind == 11) {
+      break_a_link(victim, alive[chance_.between(0, alive.size() - 1)]);
+    }
+  }
+
+  // The store gives up one of the two, and which is its own choice.
+  void break_a_link(std::size_t a, std::size_t b) {
+    if (a == b) return;
+    cluster_.note("broken links");
+    cluster_.break_link(a, b);
+    for (const std::size_t end : {a, b}) {
+      Time& doomed = cluster_.processes[end]->doomed_until;
+      doomed = std::max(doomed, chance_.now() + 10s);
+    }
+  }
+
+  [[nodiscard]] bool any_doomed() const {
+    return std::ranges::any_of(cluster_.processes,
+                               [&](const auto& p) { return p->doomed_until > chance_.now(); });
+  }
+
+  Cluster& cluster_;
+  Agenda& chance_;
+  unsigned& faults_left_;
+  std::uint64_t last_step_ = 0;
+};
+
+}  // namespace
+
+void run_seed(std::uint64_t seed, Tally& tally, bool trace) {
+  Agenda chance(seed);
+  const Scenario scenario(chance);
+  Checker checker(scenario);
+  Disk disk;
+  auto faults_left = static_cast<unsigned>(chance.between(0, 20));
+  for (unsigned launch = 0; launch < kMostLaunches; ++launch) {
+    checker.go_back_to(disk.newest.empty() ? 0 : disk.folders[disk.newest].record.ledger->step);
+    Cluster cluster(scenario, chance.between(0, kNoLimit - 1), checker, disk, tally, trace);
+    const Outcome outcome = Launch(cluster, faults_left).run();
+    const std::uint64_t saved =
+        disk.newest.empty() ? 0 : disk.folders[disk.newest].record.ledger->step;
+    require(outcome == Outcome::Lost || saved == checker.steps(),
+            "the job ended at step {} with a snapshot of step {}", checker.steps(), saved);
+    if (outcome == Outcome::Finished) {
+      tally["steps"] += checker.steps();
+      return checker.check_finished();
+    }
+    cluster.note(outcome == Outcome::Lost ? "returns to a snapshot" : "resumes");
+  }
+  require(false, "the job never finished");
+}
+
+}  // namespace shoal::sim

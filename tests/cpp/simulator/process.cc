@@ -1,0 +1,124 @@
+#include "simulator/process.h"
+
+#include <algorithm>
+
+#include "simulator/cluster.h"
+
+namespace shoal::sim {
+namespace {
+
+using namespace std::chrono_literals;
+
+wire::MemberInfoT info_for(Agenda& chance, std::size_t index, int worker) {
+  wire::MemberInfoT info;
+  info.address = std::to_string(index);
+  info.worker = worker;
+  info.host = "host";
+  info.capacity = chance.one_in(4) ? static_cast<double>(chance.between(1, 4)) : 1;
+  return info;
+}
+
+}  // namespace
+
+Process::Process(Cluster& cluster, std::size_t index, int worker)
+    : cluster_(cluster), index_(index), member_(*this, info_for(cluster.agenda, index, worker)) {
+  if (worker < 0) return;
+  script_.emplace(
+      cluster.scenario, cluster.agenda, cluster.checker, member_.worker(), index,
+      [this](Duration delay, std::function<void()> event) { later(delay, std::move(event)); });
+}
+
+void Process::start() {
+  member_.start();
+  if (script_) later(cluster_.agenda.between(0ms, 5ms), [this] { script_->start(); });
+}
+
+void Process::run(std::function<void()> event) {
+  if (ended_) return;
+  if (frozen_) return backlog_.push_back(std::move(event));
+  event();
+}
+
+void Process::later(Duration delay, std::function<void()> event) {
+  cluster_.agenda.after(delay,
+                        [this, event = std::move(event)]() mutable { run(std::move(event)); });
+}
+
+void Process::freeze(Duration time) {
+  if (std::exchange(frozen_, true)) return;
+  cluster_.agenda.after(time, [this] {
+    frozen_ = false;
+    for (auto& event : std::exchange(backlog_, {})) run(std::move(event));
+  });
+}
+
+Time Process::now() const { return cluster_.agenda.now(); }
+
+void Process::send(MemberId to, const Message& message, Bytes payload) {
+  if (to == MemberId::Store) return cluster_.send_to_store(index_, message);
+  const auto process = processes_.find(to);
+  require(process != processes_.end(), "a {} went to a member that is not in the view",
+          wire::EnumNameBody(message.body.type));
+  cluster_.send(index_, process->second, to, message, payload);
+}
+
+void Process::wake_at(Time when) {
+  when = std::max(when, now() + cluster_.agenda.between(1us, 40us));
+  if (when >= next_wake_) return;
+  next_wake_ = when;
+  later(when - now(), [this, when] {
+    if (next_wake_ != when) return;
+    next_wake_ = kNever;
+    member_.on_time();
+  });
+}
+
+void Process::parallel(std::size_t count, const std::function<void(std::size_t)>& task) {
+  while (count > 0) task(--count);
+}
+
+void Process::use_view(const wire::ViewT& view) {
+  id_ = view.you;
+  if (id_ == MemberId::Store) doomed_until = {};
+  processes_.clear();
+  for (const wire::MemberInfoT& member : view.members)
+    processes_[member.id] = std::stoul(member.address);
+}
+
+void Process::save(MemberId /*writer*/, engine::SnapshotPart part) {
+  auto kept = std::make_shared<engine::SnapshotPart>(std::move(part));
+  later(cluster_.agenda.between(1ms, 200ms), [this, kept] {
+    Disk::Folder& folder = cluster_.disk.folders[kept->name];
+    if (kept->replica) folder.replica = *kept->replica;
+    for (const engine::Segment& segment : kept->segments) {
+      folder.segments[{segment.parameter, segment.slot, segment.offset}].assign(
+          segment.values.begin(), segment.values.end());
+    }
+    member_.on_saved({{}, kept->name, "file", 0, 0, ""});
+  });
+}
+
+const wire::JobRecordT& Process::read_record(const std::string& name) {
+  return cluster_.disk.folders.at(name).record;
+}
+
+void Process::read_segment(const std::string& name, const engine::Segment& segment) {
+  const auto& segments = cluster_.disk.folders.at(name).segments;
+  const auto found = segments.find({segment.parameter, segment.slot, segment.offset});
+  require(found != segments.end(), "snapshot {} lacks part of {}", name, segment.parameter);
+  std::ranges::copy(found->second, segment.values.begin());
+}
+
+std::vector<std::byte> Process::read_replica(const std::string& name) {
+  return cluster_.disk.folders.at(name).replica;
+}
+
+void Process::deliver(engine::Delivery delivery) {
+  auto kept = std::make_shared<engine::Delivery>(std::move(delivery));
+  later(cluster_.agenda.between(1us, 300us),
+        [this, kept] { script_->on_delivery(std::move(*kept)); });
+}
+
+void Process::exit(engine::Exit /*exit*/) { cluster_.on_exit(index_); }
+
+}  // namespace shoal::sim

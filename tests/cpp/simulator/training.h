@@ -1,0 +1,75 @@
+// The job that is simulated, and its result when one process does it all.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "engine/layout.h"
+#include "engine/wire.h"
+#include "simulator/agenda.h"
+
+namespace shoal::sim {
+
+using Values = std::vector<float>;
+
+// What a seed decides about the job.
+struct Scenario {
+  explicit Scenario(Agenda& chance);
+
+  unsigned workers;
+  unsigned servers;
+  unsigned redundancy;
+  bool parity;
+  bool replicated;
+  bool deterministic;
+  bool averaged;
+  bool calls_once;
+  // Faults pay no heed to the redundancy, so the job may have to go back to a snapshot.
+  bool reckless;
+  std::uint64_t epochs;
+  std::uint64_t samples;
+  std::uint64_t batch;
+  std::uint64_t largest_piece;
+  std::uint64_t unfreeze_at;
+  std::vector<std::uint64_t> sizes;
+
+  [[nodiscard]] wire::CharterT charter() const;
+  [[nodiscard]] wire::EnterT enter(std::uint64_t epoch) const;
+  [[nodiscard]] wire::GroupT group(std::uint64_t step) const;
+  [[nodiscard]] std::uint64_t steps_in_epoch() const { return (samples + batch - 1) / batch; }
+  // The last parameter is frozen at first.
+  [[nodiscard]] bool starts_frozen(std::uint32_t parameter) const {
+    return parameter + 1 == sizes.size();
+  }
+  // The mean over samples [begin, end), which depends on the weights. None if they do not use it.
+  [[nodiscard]] std::optional<Values> gradient(std::uint32_t parameter, const Values& weights,
+                                               std::uint64_t step, std::uint64_t begin,
+                                               std::uint64_t end) const;
+};
+
+// Weights and optimizer state.
+struct Model {
+  explicit Model(const Scenario& scenario);
+
+  struct Parameter {
+    std::array<Values, engine::kSlotCount> slots;
+    std::uint64_t updates = 0;
+
+    Values& operator[](wire::Slot slot) { return slots[static_cast<std::size_t>(slot)]; }
+    bool operator==(const Parameter&) const = default;
+  };
+  std::vector<Parameter> parameters;
+
+  void update(std::uint32_t parameter, const Values& gradient, float scale,
+              const wire::GroupT& group);
+  // One step on the shares that the store was told of, bit for bit as the servers should take it.
+  void step(const Scenario& scenario, std::uint64_t step,
+            const std::vector<wire::AppliedShareT>& shares);
+
+  [[nodiscard]] std::vector<std::byte> to_bytes() const;
+  void from_bytes(Bytes bytes);
+};
+
+}  // namespace shoal::sim
