@@ -67,11 +67,11 @@ def assert_fails(report, words):
     assert len(problems) == 1 and words in problems[0], report
 
 
-def mean(model, inputs, targets):
+def mean(model, inputs, targets, *_):
     return mse_loss(model(inputs), targets)
 
 
-def summed(model, inputs, targets):
+def summed(model, inputs, targets, *_):
     return mse_loss(model(inputs), targets, reduction="sum")
 
 
@@ -85,7 +85,7 @@ def irregular_model():
 
 def augment(batch):
     inputs, targets = default_collate(batch)
-    return inputs + torch.randn_like(inputs), targets
+    return inputs + torch.randn_like(inputs), targets, {"names": ["a sample"] * len(batch)}
 
 
 @pytest.mark.parametrize(

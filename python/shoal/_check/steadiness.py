@@ -119,7 +119,7 @@ def alike(one: Any, other: Any) -> bool:
 
 
 def cut(piece: Any, size: int, begin: int, end: int) -> Any:
-    """A copy of some of a piece's `size` samples; None unless all its arrays have one row each."""
+    """A copy of some of a piece's `size` samples; None unless each has a row in every part."""
     if isinstance(piece, torch.Tensor | np.ndarray):
         return copy.deepcopy(piece[begin:end]) if piece.shape[:1] == (size,) else None
     if type(piece) not in (dict, list, tuple):
@@ -127,5 +127,7 @@ def cut(piece: Any, size: int, begin: int, end: int) -> Any:
     items = piece.values() if isinstance(piece, dict) else piece
     parts = [cut(item, size, begin, end) for item in items]
     if any(part is None for part in parts):
-        return None
+        # Such as file names, or images of different sizes.
+        one_each = not isinstance(piece, dict) and len(piece) == size
+        return copy.deepcopy(piece[begin:end]) if one_each else None
     return dict(zip(piece, parts, strict=True)) if isinstance(piece, dict) else type(piece)(parts)
