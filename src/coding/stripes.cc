@@ -5,10 +5,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <numeric>
-#include <queue>
 #include <set>
-#include <tuple>
 #include <utility>
 
 #include "coding/domains.h"
@@ -20,6 +19,13 @@ namespace {
 using Sizes = std::span<const std::uint64_t>;
 using Owners = std::vector<std::optional<std::uint32_t>>;
 using DomainOf = std::span<const std::uint32_t>;
+using Domains = std::vector<std::uint32_t>;
+
+template <class RankedDomains>
+auto first_outside(RankedDomains& ranked, const Domains& used) {
+  return std::ranges::find_if(
+      ranked, [&](const auto& entry) { return std::ranges::count(used, entry.second) == 0; });
+}
 
 Owners place_owners(Sizes sizes, std::span<const Holders> current,
                     std::span<const Candidate> candidates, const StripeShape& shape) {
@@ -33,59 +39,63 @@ Owners place_owners(Sizes sizes, std::span<const Holders> current,
   return owners;
 }
 
-// The chunks of one domain that are in no stripe yet.
-struct Pile {
-  std::vector<std::uint32_t> chunks;  // the largest last
-  std::uint64_t bytes = 0;
-};
-
-// Each stripe takes the top chunk of k piles: of those whose top is largest, to within a factor of
-// two, the piles with most bytes left. A pile that is left over would make stripes of one chunk.
-std::vector<Stripe> group(Sizes sizes, const Owners& owners, DomainOf domain_of, unsigned k) {
-  std::vector<Pile> piles(domain_of.size());
-  for (std::uint32_t chunk = 0; chunk < sizes.size(); ++chunk) {
-    const std::optional<std::uint32_t> owner = owners[chunk];
-    if (!owner) continue;
-    piles[domain_of[*owner]].chunks.push_back(chunk);
-    piles[domain_of[*owner]].bytes += sizes[chunk];
-  }
-  std::priority_queue<std::tuple<unsigned, std::uint64_t, std::uint32_t>> ranked;
-  const auto rank = [&](std::uint32_t domain) {
-    const Pile& pile = piles[domain];
-    if (pile.chunks.empty()) return;
-    ranked.emplace(std::bit_width(sizes[pile.chunks.back()] - 1), pile.bytes, domain);
-  };
-  for (std::uint32_t domain = 0; domain < piles.size(); ++domain) {
-    std::ranges::sort(piles[domain].chunks, {},
-                      [&](std::uint32_t chunk) { return std::pair(sizes[chunk], chunk); });
-    rank(domain);
-  }
-
-  std::vector<Stripe> stripes;
-  std::vector<std::uint32_t> taken;
-  while (!ranked.empty()) {
-    for (taken.clear(); taken.size() < k && !ranked.empty(); ranked.pop()) {
-      taken.push_back(std::get<2>(ranked.top()));
+// The chunks that are in no stripe yet, in a pile for each domain with the largest on top. The best
+// pile has the largest top, to within a factor of two, and then the most bytes left, since a pile
+// that is left over would make stripes of one chunk.
+class Piles {
+ public:
+  Piles(Sizes sizes, const Owners& owners, DomainOf domain_of)
+      : sizes_(sizes), piles_(domain_of.size()) {
+    for (std::uint32_t chunk = 0; chunk < sizes.size(); ++chunk) {
+      const std::optional<std::uint32_t> owner = owners[chunk];
+      if (!owner) continue;
+      piles_[domain_of[*owner]].chunks.push_back(chunk);
+      piles_[domain_of[*owner]].bytes += sizes[chunk];
     }
-    std::vector<std::uint32_t>& chunks = stripes.emplace_back().chunks;
-    chunks.reserve(taken.size());
-    for (const std::uint32_t domain : taken) {
-      chunks.push_back(piles[domain].chunks.back());
-      piles[domain].chunks.pop_back();
-      piles[domain].bytes -= sizes[chunks.back()];
+    for (std::uint32_t domain = 0; domain < piles_.size(); ++domain) {
+      std::ranges::sort(piles_[domain].chunks, {},
+                        [&](std::uint32_t chunk) { return std::pair(sizes[chunk], chunk); });
       rank(domain);
     }
-    std::ranges::sort(chunks);
   }
-  return stripes;
-}
+
+  // Takes the top of the best pile outside `used`, and adds its domain to them.
+  std::optional<std::uint32_t> take(Domains& used) {
+    const auto best = first_outside(ranked_, used);
+    if (best == ranked_.end()) return std::nullopt;
+    used.push_back(best->second);
+    ranked_.erase(best);
+    Pile& pile = piles_[used.back()];
+    const std::uint32_t chunk = pile.chunks.back();
+    pile.chunks.pop_back();
+    pile.bytes -= sizes_[chunk];
+    rank(used.back());
+    return chunk;
+  }
+
+ private:
+  struct Pile {
+    std::vector<std::uint32_t> chunks;
+    std::uint64_t bytes = 0;
+  };
+  using Merit = std::pair<unsigned, std::uint64_t>;
+
+  void rank(std::uint32_t domain) {
+    const Pile& pile = piles_[domain];
+    if (pile.chunks.empty()) return;
+    ranked_.emplace(Merit(std::bit_width(sizes_[pile.chunks.back()] - 1), pile.bytes), domain);
+  }
+
+  Sizes sizes_;
+  std::vector<Pile> piles_;
+  std::set<std::pair<Merit, std::uint32_t>, std::greater<>> ranked_;
+};
 
 // Gives each row to the neediest member of the neediest domain that its stripe has not used.
-class RowPlacer {
+class Rows {
  public:
   // `excess` is what each candidate owns less what it should hold.
-  RowPlacer(std::span<const std::uint32_t> stayers, DomainOf domain_of,
-            std::span<const double> excess)
+  Rows(std::span<const std::uint32_t> stayers, DomainOf domain_of, std::span<const double> excess)
       : members_(domain_of.size()) {
     std::vector<double> of_domain(domain_of.size());
     for (const std::uint32_t member : stayers) {
@@ -97,11 +107,10 @@ class RowPlacer {
     }
   }
 
-  std::uint32_t add_row(std::uint64_t length, std::span<const std::uint32_t> used_domains) {
-    const auto domain = std::ranges::find_if(domains_, [&](const Ranking::value_type& entry) {
-      return std::ranges::find(used_domains, entry.second) == used_domains.end();
-    });
-    Ranking& members = members_[charge(domains_, domain, length)];
+  // Returns the row's holder, and adds its domain to `used`.
+  std::uint32_t add(std::uint64_t length, Domains& used) {
+    used.push_back(charge(domains_, first_outside(domains_, used), length));
+    Ranking& members = members_[used.back()];
     return charge(members, members.begin(), length);
   }
 
@@ -126,7 +135,6 @@ Striping plan_stripes(Sizes sizes, std::span<const Holders> current,
   const auto domain_of = number_domains(candidates, failure_domain(candidates, redundancy));
   const StripeShape shape = shape_stripes(candidates, domain_of, redundancy);
   Owners owners = place_owners(sizes, current, candidates, shape);
-  std::vector<Stripe> stripes = group(sizes, owners, domain_of, shape.chunks);
 
   const double bytes = std::accumulate(sizes.begin(), sizes.end(), 0.0);
   std::vector<double> excess;
@@ -136,19 +144,21 @@ Striping plan_stripes(Sizes sizes, std::span<const Holders> current,
     if (const auto owner = owners[chunk]) excess[*owner] += static_cast<double>(sizes[chunk]);
   }
 
-  RowPlacer rows(staying(candidates), domain_of, excess);
-  std::vector<std::uint32_t> used;
-  for (Stripe& stripe : stripes) {
-    std::uint64_t length = 0;
-    used.clear();
-    for (const std::uint32_t chunk : stripe.chunks) {
-      length = std::max(length, sizes[chunk]);
-      if (const auto owner = owners[chunk]) used.push_back(domain_of[*owner]);
+  // Rows are placed before the stripe is filled. Otherwise two domains that both need a part of
+  // every stripe would run out of chunks together, and then compete for the same rows.
+  Piles piles(sizes, owners, domain_of);
+  Rows rows(staying(candidates), domain_of, excess);
+  std::vector<Stripe> stripes;
+  for (Domains used; const auto first = piles.take(used); used.clear()) {
+    Stripe& stripe = stripes.emplace_back(Stripe{.chunks = {*first}, .parity = {}});
+    while (stripe.parity.size() < shape.rows)
+      stripe.parity.push_back(rows.add(sizes[*first], used));
+    while (stripe.chunks.size() < shape.chunks) {
+      const auto chunk = piles.take(used);
+      if (!chunk) break;
+      stripe.chunks.push_back(*chunk);
     }
-    while (stripe.parity.size() < shape.rows) {
-      stripe.parity.push_back(rows.add_row(length, used));
-      used.push_back(domain_of[stripe.parity.back()]);
-    }
+    std::ranges::sort(stripe.chunks);
   }
   return {.owners = std::move(owners), .stripes = std::move(stripes)};
 }
