@@ -45,3 +45,16 @@ function(shoal_part name)
   target_link_libraries(shoal_${name} PUBLIC ${ARGN})
   shoal_tests(${name} shoal_${name})
 endfunction()
+
+# shoal_control_code(TARGET...) is for targets that touch no tensor bytes. Each of their files would
+# compile the same large headers, so they are compiled together, and lightly optimised.
+function(shoal_control_code)
+  foreach(target ${ARGN})
+    if(TARGET ${target})
+      set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 14)
+      target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+      # GCC takes a file that is included for a header, where a private type would be a mistake.
+      target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+    endif()
+  endforeach()
+endfunction()

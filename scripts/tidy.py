@@ -22,7 +22,7 @@ PASSES = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "sho
 
 @functools.cache
 def digest(path: Path) -> bytes:
-    return hashlib.sha256(path.read_bytes()).digest()
+    return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).digest()
 
 
 def verdict_key(entry: dict[str, str], version: bytes) -> str | None:
@@ -68,7 +68,9 @@ def main() -> int:
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
 
-    wanted = [path.resolve() for path in args.paths] or FOLDERS
+    # Files that are compiled together are checked together, through a file in the build tree.
+    together = [args.build.resolve() / "src", args.build.resolve() / "CMakeFiles"]
+    wanted = [path.resolve() for path in args.paths] or FOLDERS + together
     entries = [
         entry
         for entry in json.loads((args.build / "compile_commands.json").read_text())

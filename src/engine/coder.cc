@@ -135,10 +135,7 @@ void Coder::on_data(const wire::DataT& data, Bytes bytes) {
 }
 
 void Coder::add(Lane& lane, std::size_t size, std::uint8_t coefficient, Bytes bytes) {
-  if (!lane.bytes) {
-    lane.bytes = context_.host.arena().allocate(size);
-    std::ranges::fill(lane.bytes.bytes(), std::byte{});
-  }
+  if (!lane.bytes) lane.bytes = context_.zeros(size);
   coding::fold(coefficient, bytes, lane.bytes.bytes());
 }
 

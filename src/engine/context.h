@@ -1,6 +1,7 @@
 // What the parts of one member have in common: the view, and the coordinator's latest word.
 #pragma once
 
+#include <cstring>
 #include <memory>
 #include <set>
 #include <span>
@@ -32,6 +33,12 @@ struct Context {
   unsigned saves_running = 0;
 
   [[nodiscard]] MemberId me() const { return view.you; }
+
+  [[nodiscard]] net::Block zeros(std::size_t bytes) const {
+    net::Block block = host.arena().allocate(bytes);
+    std::memset(block.bytes().data(), 0, bytes);
+    return block;
+  }
 
   // The chunk's owner, then its mirrors.
   [[nodiscard]] std::span<const MemberId> holders(std::uint32_t chunk) const {

@@ -204,7 +204,12 @@ bool Coordinator::must_wind_down() const {
 
 void Coordinator::wind_down() {
   const bool finished = office_.ledger.ended && !office_.context.view.halt;
-  if (!reporter_.ensure_saved(!finished)) return reporter_.take_snapshot();
+  if (!reporter_.ensure_saved(!finished)) {
+    reporter_.take_snapshot();
+    if (finished || !reporter_.gave_up_on_donor()) return;
+    office_.context.warn(
+        "no script came to hand over its optimizer, so the newest steps are not saved");
+  }
   if (office_.pins > 0) return;
   conclude(finished ? Outcome::Finished : Outcome::Stopped,
            finished ? "" : fmt::format("the job stopped after {} steps", office_.ledger.step));

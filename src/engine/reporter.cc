@@ -10,6 +10,8 @@ namespace {
 // An epoch of more steps than this is endless.
 constexpr std::uint64_t kMostSteps = std::uint64_t{1} << 36;
 
+constexpr Duration kTimeToDonate = std::chrono::seconds(20);
+
 }  // namespace
 
 Reporter::Reporter(Office& office, const Keeper& keeper)
@@ -81,6 +83,13 @@ void Reporter::take_snapshot() {
   }
   copying_ = std::move(snapshot);
   snapshot_due_ = snapshot_asked_ = false;
+}
+
+bool Reporter::gave_up_on_donor() {
+  if (!office_.charter.replicated || !snapshot_due_ || office_.chore_pending()) return false;
+  if (!donor_awaited_until_) donor_awaited_until_ = office_.now() + kTimeToDonate;
+  office_.context.host.wake_at(std::max(*donor_awaited_until_, office_.now() + kSlack));
+  return office_.now() >= *donor_awaited_until_;
 }
 
 bool Reporter::ensure_saved(bool exactly) {

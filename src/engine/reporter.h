@@ -27,6 +27,9 @@ class Reporter {
   // If not, asks for one.
   bool ensure_saved(bool exactly);
 
+  // Whether a job that is stopping has waited long enough for a script to give its replica.
+  bool gave_up_on_donor();
+
  private:
   Office& office_;
   const Keeper& keeper_;
@@ -39,6 +42,7 @@ class Reporter {
 
   bool snapshot_asked_ = false;
   bool snapshot_due_ = false;
+  std::optional<Time> donor_awaited_until_;
   std::optional<wire::SnapshotBegunT> copying_;
   std::uint64_t saved_serial_;
   std::uint64_t saved_step_;

@@ -144,11 +144,11 @@ void Shard::make_room(std::uint32_t index) {
     const auto which = static_cast<std::size_t>(slot);
     net::Block& block = chunk.slots[which];
     if (block) return;
-    block = context_.host.arena().allocate(place.size * sizeof(float));
     if (chunk.undo && (*chunk.undo)[which]) {
+      block = context_.host.arena().allocate(place.size * sizeof(float));
       std::ranges::copy((*chunk.undo)[which].floats(), block.floats().begin());
     } else {
-      std::ranges::fill(block.floats(), 0.0F);
+      block = context_.zeros(place.size * sizeof(float));
     }
   });
 }

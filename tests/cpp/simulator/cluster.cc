@@ -189,8 +189,10 @@ void Cluster::on_left(const wire::MemberInfoT& member, bool warned, const std::s
 }
 
 void Cluster::on_notice(const wire::NoticeT& notice) {
-  require(!notice.warning || notice.text.find("is let go") != std::string::npos,
-          "a member warned: {}", notice.text);
+  const auto says = [&](const char* words) { return notice.text.find(words) != std::string::npos; };
+  gave_up_saving |= says("are not saved");
+  require(!notice.warning || says("is let go") || says("are not saved"), "a member warned: {}",
+          notice.text);
 }
 
 void Cluster::on_health(const wire::HealthT& health) {

@@ -58,6 +58,7 @@ class Cluster : private store::MembershipHost, private store::Observer {
   Disk& disk;
   Tally& tally;
   std::vector<std::unique_ptr<Process>> processes;
+  bool gave_up_saving = false;
 
  private:
   static constexpr std::size_t kStore = ~std::size_t{0};

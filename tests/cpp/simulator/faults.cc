@@ -151,7 +151,7 @@ void run_seed(std::uint64_t seed, Tally& tally, bool trace) {
     const Outcome outcome = Launch(cluster, faults_left).run();
     const std::uint64_t saved =
         disk.newest.empty() ? 0 : disk.folders[disk.newest].record.ledger->step;
-    require(outcome == Outcome::Lost || saved == checker.steps(),
+    require(outcome == Outcome::Lost || cluster.gave_up_saving || saved == checker.steps(),
             "the job ended at step {} with a snapshot of step {}", checker.steps(), saved);
     if (outcome == Outcome::Finished) {
       tally["steps"] += checker.steps();
