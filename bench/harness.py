@@ -29,8 +29,16 @@ class Result:
     step_s: float  # the mean over the timed steps
     samples: list[int]  # computed by each worker in those steps
     memory_bytes: float | None
+    held_bytes: int  # of state, mirrors and parity, on Shoal's side
     first_weights: list[float] | None
     last_weights: list[float] | None
+
+
+def launcher():
+    path = shutil.which("shoal", path=Path(sys.executable).parent) or shutil.which("shoal")
+    if path is None:
+        raise TrialError("the shoal command is not installed; run `make setup`")
+    return path
 
 
 def commands_for(trial, folder):
@@ -38,18 +46,15 @@ def commands_for(trial, folder):
     if trial.side != "shoal":
         # DDP's ranks start directly, since torchrun would count against their memory.
         return [[sys.executable, *script]] * trial.workers
-    beside_python = shutil.which("shoal", path=Path(sys.executable).parent)
-    launcher = beside_python or shutil.which("shoal")
-    if launcher is None:
-        raise TrialError("the shoal command is not installed; run `make setup`")
     flags = {
         "-n": trial.workers,
         "--redundancy": trial.redundancy,
         "--snapshot-every": "never",
         "--run-dir": folder / "run",
         "--transport": trial.transport,
+        "--encoding": trial.encoding,
     }
-    return [[launcher, "run", *(str(word) for flag in flags.items() for word in flag), *script]]
+    return [[launcher(), "run", *(str(word) for flag in flags.items() for word in flag), *script]]
 
 
 def environment_for(trial, index):
@@ -113,6 +118,13 @@ def watch(processes, folder):
         time.sleep(0.05)
 
 
+def bytes_held(log):
+    """What the members held when the most of them were there, and had settled."""
+    events = map(json.loads, log.read_text().splitlines() if log.exists() else [])
+    holdings = [event["holdings"] for event in events if event["type"] == "health"]
+    return sum(holding["bytes"] for holding in max(reversed(holdings), key=len, default=[]))
+
+
 def summarise(trial, folder, memory):
     paths = [folder / f"report-{index}.json" for index in range(trial.workers)]
     if missing := [path.name for path in paths if not path.exists()]:
@@ -128,6 +140,7 @@ def summarise(trial, folder, memory):
         step_s=(start_of(timed.stop) - start_of(timed.start)) / len(timed),
         samples=[sum(size for step, _, size in it["pieces"] if step in timed) for it in reports],
         memory_bytes=memory,
+        held_bytes=bytes_held(folder / "run" / "events.jsonl"),
         first_weights=reports[0].get("first_weights"),
         last_weights=reports[0].get("last_weights"),
     )

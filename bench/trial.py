@@ -25,6 +25,7 @@ class Trial:
     threads: int | None = 1
     transport: str = "auto"
     redundancy: int = 0
+    encoding: str = "auto"
     warm_up_steps: int = 8
     timed_steps: int = 12
     # Reading a process's memory map slows it, so memory has steps of its own after the timed ones.
