@@ -4,7 +4,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help setup demo test lint format sanitize asan tsan wheel bench clean
+.PHONY: help setup demo demo-failures test lint format sanitize asan tsan wheel bench clean
 
 JOBS ?= $(shell nproc)
 DEV := build/dev
@@ -18,7 +18,7 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 
 help: ## List these commands
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 15
 
 setup: ## Install missing system packages, make .venv, and build Shoal into it
 	@scripts/setup.sh $(DEV) '$(TARGETS)'
@@ -26,6 +26,10 @@ setup: ## Install missing system packages, make .venv, and build Shoal into it
 demo: TARGETS := _core;shoal
 demo: setup ## Train a small network on four unequal workers
 	examples/demo.sh
+
+demo-failures: TARGETS := _core;shoal
+demo-failures: setup ## Kill workers while they train, and say what happened
+	.venv/bin/python examples/failures.py
 
 test: setup ## Run the C++ and Python tests
 	$(CTEST) $(DEV)
@@ -74,7 +78,12 @@ bench: setup ## Run the benchmarks, on a machine that is otherwise idle
 	cmake --build build/bench --target kernels_bench
 	build/bench/bench/kernels_bench
 	.venv/bin/python bench/kernel.py
-	.venv/bin/python bench/compare.py
+	@# A missed target fails the command, but only after the rest has been measured.
+	status=0; \
+	for bench in compare.py 'compare.py one-host --redundancy 1' recovery.py kill_campaign.py; do \
+	  .venv/bin/python bench/$$bench || status=1; \
+	done; \
+	exit $$status
 
 clean: ## Remove what was built, but not .venv
 	rm -rf build dist
