@@ -142,7 +142,7 @@ class Assembly:
         if os.getpid() != self._pid:
             return
         try:
-            self._loops.settle()
+            self._loops.settle(exiting=True)
             self._loops.talk.set_in_piece(False)
             self._loops.talk.leave()
         except SystemExit:

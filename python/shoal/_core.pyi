@@ -117,6 +117,7 @@ class Request:
     loop: int
     out_of_loop: bool
     completed: bool
+    exiting: bool
     veteran: bool
     epoch: int
     step_limit: int

@@ -13,6 +13,8 @@ from shoal._errors import UsageError
 from shoal._pieces import FORGOT_STEP, Pieces
 from shoal._shared_state import to_json
 
+_MOST_ONCE_BYTES = 8 << 20
+
 
 class Loops:
     def __init__(self, talk: Conversation, source: Source, pieces: Pieces) -> None:
@@ -94,17 +96,17 @@ class Loops:
         self.pieces.close_data()
         self.talk.place["out_of_loop"] = True
 
-    def _end_loop(self, *, completed: bool) -> None:
+    def _end_loop(self, *, completed: bool, exiting: bool = False) -> None:
         self._broken = False
-        self._leads_after = self.talk.ask(Ask.LoopEnd, completed=completed).yes
+        self._leads_after = self.talk.ask(Ask.LoopEnd, completed=completed, exiting=exiting).yes
         self.talk.parts.model.load_buffers(self.talk.loaded.buffers)
         self.talk.tier.keep_watch()
         self._show(False)
 
-    def settle(self) -> None:
+    def settle(self, *, exiting: bool = False) -> None:
         """Makes a break final, unless it was an exception that ended the loop."""
         if self._broken and (self.talk.launch.alone or not script_has_raised()):
-            self._end_loop(completed=False)
+            self._end_loop(completed=False, exiting=exiting)
 
     @property
     def is_leader(self) -> bool:
@@ -206,6 +208,7 @@ class Loops:
         turn = pieces.epoch + 1 if self._inside else 0
         while talk.ask(Ask.Once, key=key, round=turn).reply == Reply.RunOnce:
             result = self._run_once(function)
+            _check_room(talk.ledger.once, result)
             talk.edits["once"] = [_core.OnceResult(key, turn, result)]
             if step_scheduler:
                 schedule.step_plateaus(json.loads(result))
@@ -233,3 +236,12 @@ class Loops:
         talk.edits["stop_at"] = talk.loaded.step
         pieces.void_share()
         talk.ask(Ask.Sync)
+
+
+def _check_room(results: dict[str, str], result: str) -> None:
+    """Each loop's results are kept, since a worker that restarts runs all the loops again."""
+    if sum(map(len, [*results, *results.values(), result])) > _MOST_ONCE_BYTES:
+        raise UsageError(
+            f"the results of job.once() have passed {_MOST_ONCE_BYTES >> 20} MiB; return less, or "
+            "use one loop over job.epochs(), which keeps only the last result of each call"
+        )

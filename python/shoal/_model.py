@@ -175,24 +175,24 @@ class Model:
         self._differing.clear()
 
     def save_frozen(self, run_dir: str, trained: set[int]) -> int:
-        """Writes what the servers will not hold, for other workers. Returns the file's number."""
+        """Writes what the servers will not hold, for other workers. Returns the file's checksum."""
         tensors = dict(zip(self.buffer_names, self.shadows, strict=True))
         for index, parameter in enumerate(self.parameters):
             if index not in trained:
                 tensors[self.names[index]] = parameter
         if not tensors:
             return 0
-        number = checksum(tensors.values())
-        path = _frozen_path(run_dir, number)
-        partial = path.with_suffix(f".{os.getpid()}.tmp")
+        partial = _frozen_path(run_dir, 0).with_suffix(f".{os.getpid()}.tmp")
         try:
             safetensors.torch.save_file(_unshared(tensors), partial)
             with partial.open("rb") as file:
                 os.fsync(file.fileno())
-            partial.replace(path)
+            size = partial.stat().st_size
+            number = _core.fingerprint(torch.from_file(str(partial), size=size, dtype=torch.uint8))
+            partial.replace(_frozen_path(run_dir, number))
         except (OSError, safetensors.SafetensorError) as error:
             partial.unlink(missing_ok=True)
-            raise Error(f"cannot write the frozen weights to {path}: {error}") from error
+            raise Error(f"cannot write the frozen weights in {run_dir}: {error}") from error
         return number
 
     @torch.no_grad()

@@ -90,6 +90,7 @@ class Engine {
   void seal(std::uint64_t share, wire::SealedT sealed,
             const std::vector<std::pair<const Array*, bool>>& arrays) {
     std::vector<engine::GradientArray> gradients;
+    gradients.reserve(arrays.size());
     for (const auto& [array, as_pushed] : arrays) {
       gradients.push_back({sealed.touched.at(gradients.size()), array->block.floats(), as_pushed});
     }

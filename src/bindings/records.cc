@@ -144,6 +144,7 @@ void bind_request(nb::module_& module) {
       .def_rw("loop", &RequestT::loop)
       .def_rw("out_of_loop", &RequestT::out_of_loop)
       .def_rw("completed", &RequestT::completed)
+      .def_rw("exiting", &RequestT::exiting)
       .def_rw("veteran", &RequestT::veteran)
       .def_rw("epoch", &RequestT::epoch)
       .def_rw("step_limit", &RequestT::step_limit)

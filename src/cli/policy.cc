@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "cli/commands.h"
 
@@ -68,7 +69,13 @@ void Policy::on_commit(std::uint64_t step) {
 }
 
 void Policy::on_leader(const wire::MemberInfoT& leader, bool loop_ended) {
-  loop_ended_ = loop_ended;
+  const bool goes_on = std::exchange(loop_ended_, loop_ended) && !loop_ended;
+  // Those that died between two loops are needed after all.
+  for (unsigned index = 0; goes_on && phase_ == Phase::Training && index < workers_.size();
+       ++index) {
+    const Life& life = workers_[index].life;
+    if (!life.running && !has_left(life.exit) && may_restart(index)) start_worker(index);
+  }
   for (Worker& worker : workers_) worker.life.leads = worker.life.member == leader.id;
 }
 
@@ -79,7 +86,7 @@ void Policy::on_verdict(const wire::VerdictT& verdict) {
     worker.life.gone_before_verdict =
         presence == Presence::SaidGoodbye || presence == Presence::GivenUp;
   }
-  if (verdict.outcome == Outcome::Finished) effects_.mark_finished();
+  if (verdict.outcome == Outcome::Finished && !verdict.reason.empty()) effects_.say(verdict.reason);
   const bool goes_back =
       verdict.outcome == Outcome::Lost && phase_ == Phase::Training && !loop_ended_;
   if (goes_back) effects_.say("the job lost more than its redundancy covers: " + verdict.reason);
@@ -126,7 +133,12 @@ std::optional<Conclusion> Policy::advance() {
   }
   if (running() > 0) return std::nullopt;
   if (phase_ == Phase::GoingBack) go_back();
-  return phase_ == Phase::Closing ? std::optional(conclude()) : std::nullopt;
+  if (phase_ != Phase::Closing) return std::nullopt;
+  // A script that failed may have been in the middle of its work, so its job stays resumable; and
+  // so does one whose last snapshot failed, which the verdict's reason says.
+  Conclusion conclusion = conclude();
+  if (conclusion.ending == Ending::Finished && verdict_->reason.empty()) effects_.mark_finished();
+  return conclusion;
 }
 
 Policy::Worker* Policy::worker_of(const wire::MemberInfoT& member) {

@@ -80,6 +80,7 @@ void Coordinator::run() {
     commit();
   }
   if (!keeper_.advance()) return;
+  reporter_.reached("resumed");
   if (!office_.founded && !found()) return;
 
   if (office_.pins == 0) keeper_.settle();
@@ -203,7 +204,9 @@ bool Coordinator::must_wind_down() const {
 }
 
 void Coordinator::wind_down() {
-  const bool finished = office_.ledger.ended && !office_.context.view.halt;
+  // Scripts that were all told to go may have been between two loops.
+  const bool finished = office_.ledger.ended && !office_.context.view.halt &&
+                        std::ranges::any_of(office_.peers, &Peer::exiting);
   if (!reporter_.ensure_saved(!finished)) {
     reporter_.take_snapshot();
     if (finished || !reporter_.gave_up_on_donor()) return;

@@ -25,6 +25,8 @@ void Desk::on_request(Peer& peer, wire::RequestT request) {
   }
   if (request.ask == Ask::Nothing) peer.expected_until = {};
   if (std::exchange(peer.chore_until, {}) != Time{}) peer.expected_until = office_.now() + kSlack;
+  peer.active_at = office_.now();
+  peer.asked_as = office_.next_id();
   peer.exiting |= request.ask == Ask::Leave;
   peer.loaded_step = request.loaded ? std::optional(request.loaded_step) : std::nullopt;
   peer.replica_bytes = request.replica_bytes;
@@ -166,7 +168,8 @@ bool Desk::work_is_over(const Peer& peer) const {
 }
 
 bool Desk::once_is_running() const {
-  return std::ranges::any_of(office_.peers, &Peer::running_once);
+  return std::ranges::any_of(office_.peers,
+                             [&](const Peer& peer) { return peer.running_once && !is_hung(peer); });
 }
 
 bool Desk::answer_loaded(Peer& peer, wire::AnswerT answer) {

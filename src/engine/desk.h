@@ -37,6 +37,10 @@ class Desk {
 
   [[nodiscard]] bool work_is_over(const Peer& peer) const;
   [[nodiscard]] bool is_in_loop(const Peer& peer) const;
+  [[nodiscard]] bool is_hung(const Peer& peer) const;
+  [[nodiscard]] bool will_train(const Peer& peer) const {
+    return is_in_loop(peer) && !is_hung(peer);
+  }
   [[nodiscard]] bool once_is_running() const;
   std::vector<std::size_t> present_workers();
   bool veteran_is_coming();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/desk.h"
+#include "engine/replicas.h"
 
 namespace shoal::engine {
 namespace {
@@ -12,6 +13,8 @@ using wire::Ask;
 // At the end of a loop, how long the lease waits for a leader that is not asking for it.
 constexpr Duration kLeaderGrace = std::chrono::seconds(1);
 
+constexpr Duration kOverdueUntilHung = std::chrono::seconds(20);
+
 }  // namespace
 
 // A worker that is still in an earlier loop, or before the first, will come to this one.
@@ -20,6 +23,16 @@ bool Desk::is_in_loop(const Peer& peer) const {
   const std::uint32_t loop = office_.ledger.loops_ended;
   return peer.is_worker() && !peer.leaving() &&
          (request.loop < loop || (request.loop == loop && !request.out_of_loop));
+}
+
+// Nobody waits for such a worker at the end of an epoch or a loop. If it wakes, it catches up.
+bool Desk::is_hung(const Peer& peer) const {
+  if (peer.waiting()) return false;
+  const bool away = peer.running_once || peer.expected_until == Time{};
+  const Time limit =
+      away ? peer.active_at + kLongestAbsence : peer.expected_until + kOverdueUntilHung;
+  if (limit > office_.now()) office_.context.host.wake_at(limit);
+  return limit <= office_.now();
 }
 
 void Desk::keep_leader() {
@@ -42,7 +55,7 @@ void Desk::keep_leader() {
 void Desk::cut_epoch_if_abandoned() {
   bool abandoned = false;
   for (const Peer& peer : office_.peers) {
-    if (!is_in_loop(peer)) continue;
+    if (!will_train(peer)) continue;
     if (peer.request.ask != Ask::EpochEnd || work_is_over(peer)) return;
     abandoned = true;
   }
@@ -56,7 +69,7 @@ void Desk::cut_epoch_if_abandoned() {
 void Desk::end_loop_if_due() {
   wire::LedgerT& ledger = office_.ledger;
   const bool all_out =
-      std::ranges::none_of(office_.peers, [&](const Peer& peer) { return is_in_loop(peer); });
+      std::ranges::none_of(office_.peers, [&](const Peer& peer) { return will_train(peer); });
   Peer* heir = nullptr;
   for (Peer& peer : office_.peers) {
     const wire::RequestT& request = peer.request;
@@ -80,6 +93,7 @@ void Desk::end_loop_if_due() {
   leader_awaited_until_.reset();
   ledger.leader = heir->info.id;
   ledger.ended = true;
+  ledger.ended_by_exit = heir->request.exiting;
   ++ledger.loops_ended;
   ++ledger.turn;
   office_.dirty = true;
@@ -90,13 +104,19 @@ void Desk::serve_loop_end(Peer& peer) {
   wire::LedgerT& ledger = office_.ledger;
   wire::AnswerT answer = reply_of(wire::Reply::Met);
   if (peer.request.loop < ledger.loops_ended) {
+    // The last snapshot needs a replica from before the script does what it likes with its model.
+    const bool to_save =
+        office_.charter.replicated && office_.context.view.snapshots && ledger.ended;
+    if (to_save && seek_donor(office_) == nullptr) return;
     answer.yes = ledger.leader == peer.info.id;
     answer_loaded(peer, std::move(answer));
     return;
   }
-  // A break, while others train on.
-  const auto trainer =
-      std::ranges::find_if(office_.peers, [&](const Peer& other) { return is_in_loop(other); });
+  // A break. It is answered once another script shows that it trains on, since one that is hung
+  // must not be left with the lease.
+  const auto trainer = std::ranges::find_if(office_.peers, [&](const Peer& other) {
+    return is_in_loop(other) && (other.waiting() || other.asked_as > peer.asked_as);
+  });
   if (peer.request.completed || trainer == office_.peers.end()) return;
   if (ledger.leader == peer.info.id) {
     ledger.leader = trainer->info.id;

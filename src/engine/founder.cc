@@ -66,6 +66,10 @@ void Founder::begin_from_snapshot() {
   ledger.leader = MemberId::Store;
   ledger.skipped_in_a_row = 0;
   ledger.shares.clear();
+  if (ledger.ended && ledger.ended_by_exit) {
+    ledger.ended = false;
+    --ledger.loops_ended;
+  }
   begin(*record.charter, "in the run that it resumes", std::move(ledger), MemberId::Store);
 }
 

@@ -46,8 +46,6 @@ void Loader::fetch_slots() {
   delivery_->slots.resize(marks.size());
   for (std::uint32_t parameter = 0; parameter < marks.size(); ++parameter) {
     for_slots(marks[parameter].slots, [&](wire::Slot slot) {
-      delivery_->slots[parameter][static_cast<std::size_t>(slot)].resize(
-          context_.layout.elements(parameter));
       context_.layout.for_chunks(parameter,
                                  [&](std::uint32_t chunk) { items.emplace_back(chunk, slot); });
     });
@@ -66,7 +64,7 @@ void Loader::fetch_replica() {
     }
     return;
   }
-  delivery_->replica.resize(answer.replica_bytes);
+  delivery_->replica.reserve(answer.replica_bytes);
   wire::FetchT parts{{}, Purpose::Replica, context_.ledger->step, {}};
   for (std::uint64_t offset = 0; offset < answer.replica_bytes; offset += kReplicaPartBytes) {
     parts.items.emplace_back(parts.items.size(), wire::Slot::Weights);
@@ -90,18 +88,21 @@ std::optional<Delivery> Loader::on_data(const wire::DataT& data, const net::Payl
   if (!delivery_) throw Error("data came that nobody had asked for");
   if (data.purpose == Purpose::Replica) {
     std::vector<std::byte>& replica = delivery_->replica;
-    const std::uint64_t offset = data.item.chunk() * kReplicaPartBytes;
-    if (offset + payload.bytes.size() > replica.size() ||
+    if (data.item.chunk() * kReplicaPartBytes != replica.size() ||
         fingerprint(payload.bytes) != data.checksum) {
       throw Error("part {} of a replica arrived damaged", data.item.chunk());
     }
-    std::ranges::copy(payload.bytes, replica.data() + offset);
+    replica.insert(replica.end(), payload.bytes.begin(), payload.bytes.end());
   } else {
     const Chunk& chunk = context_.layout.chunk(data.item.chunk());
-    const std::span<float> whole =
-        data.purpose == Purpose::Model
-            ? bound_.at(chunk.parameter)
-            : delivery_->slots.at(chunk.parameter).at(static_cast<std::size_t>(data.item.slot()));
+    std::span<float> whole = bound_.at(chunk.parameter);
+    if (data.purpose == Purpose::Export) {
+      // Made only now, since clearing a large model's state at once would hold up the heartbeat.
+      auto& slot =
+          delivery_->slots.at(chunk.parameter).at(static_cast<std::size_t>(data.item.slot()));
+      slot.resize(context_.layout.elements(chunk.parameter));
+      whole = slot;
+    }
     if (whole.size() < chunk.offset + chunk.size) throw Error("a slot came that was not asked for");
     kernels::stream_copy(context_.values_for(data.item.chunk(), payload), chunk.of(whole).data());
   }

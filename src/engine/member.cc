@@ -14,7 +14,7 @@ using wire::Purpose;
 // Waits are counted in beats, so that time spent frozen does not count against anyone else.
 constexpr Duration kBeat = 200ms;
 constexpr unsigned kBeatsUntilStoreIsLost = 300;
-constexpr unsigned kBeatsUntilScriptIsHung = 100;
+constexpr Duration kTimeUntilPieceIsHung = 20s;
 
 bool contains(const wire::ViewT& view, MemberId id) {
   return std::ranges::any_of(view.members, [&](const auto& member) { return member.id == id; });
@@ -284,14 +284,18 @@ void Member::beat() {
 // During training the others work around a hung script. Once the loop has ended, it would keep
 // the job from finishing.
 void Member::check_script_is_not_hung() {
-  const bool waited_for = context_.ledger && context_.ledger->ended && !leaving_;
-  if (!waited_for || !context_.host.script_in_piece()) {
-    beats_in_last_piece_ = 0;
+  const bool ended = context_.ledger && context_.ledger->ended;
+  if (!ended || leaving_ || !worker_ || !worker_->away_in_loop()) {
+    beats_since_end_ = 0;
     return;
   }
-  const double piece = worker().longest_piece_seconds();
-  if (++beats_in_last_piece_ > kBeatsUntilScriptIsHung + 3 * piece / to_seconds(kBeat)) {
-    warn(fmt::format("worker {} is still in a piece long after the last step, and is let go",
+  // Between pieces it may be evaluating, or saving.
+  const Duration allowed =
+      context_.host.script_in_piece()
+          ? kTimeUntilPieceIsHung + from_seconds(3 * worker_->longest_piece_seconds())
+          : kLongestAbsence;
+  if (++beats_since_end_ * kBeat > allowed) {
+    warn(fmt::format("worker {} is still in its loop long after the last step, and is let go",
                      info_.worker));
     leave();
   }

@@ -68,7 +68,7 @@ class Member {
   std::vector<std::pair<Message, net::Payload>> early_;
   Time next_beat_ = kNever;
   unsigned unanswered_beats_ = 0;
-  unsigned beats_in_last_piece_ = 0;
+  unsigned beats_since_end_ = 0;
   bool leaving_ = false;
   bool released_ = false;
   bool stopped_ = false;

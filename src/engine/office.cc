@@ -40,6 +40,7 @@ void Office::answer(Peer& peer, wire::AnswerT answer) {
     peer.drifted = false;
   }
   answer.request = peer.request.id;
+  peer.active_at = now();
   peer.request = answered(peer.request);
   peer.expected_until = std::max(peer.expected_until, now() + kSlack);
   context.send(peer.info.id, std::move(answer));

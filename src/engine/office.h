@@ -27,6 +27,9 @@ struct Peer {
 
   // Until then it is counted on to ask for work, or to seal what it has.
   Time expected_until{};
+  // When its script was last heard from, or answered.
+  Time active_at{};
+  std::uint64_t asked_as = 0;  // orders the requests of all peers
   // Until then the step waits for it to finish a chore.
   Time chore_until{};
   bool running_once = false;
@@ -41,6 +44,10 @@ struct Peer {
 
 // How late a worker may be, beyond what its speed explains, before others get its work.
 inline constexpr Duration kSlack = std::chrono::milliseconds(500);
+
+// A script that has not called the job for this long is taken to be hung, even if it said that it
+// would be away.
+inline constexpr Duration kLongestAbsence = std::chrono::hours(2);
 
 struct Office {
   explicit Office(Context& member);

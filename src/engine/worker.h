@@ -48,6 +48,9 @@ class Worker {
   // The share that the script is working on, if it still counts.
   [[nodiscard]] ShareId running() const { return running_.id(); }
   [[nodiscard]] double longest_piece_seconds() const;
+  [[nodiscard]] bool away_in_loop() const {
+    return request_.ask == wire::Ask::Nothing && !request_.out_of_loop;
+  }
 
  private:
   void send_request();

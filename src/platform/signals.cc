@@ -10,7 +10,7 @@ namespace shoal::platform {
 Signals::Signals() {
   sigset_t taken;
   sigemptyset(&taken);
-  for (const int signal : {SIGCHLD, SIGINT, SIGTERM}) sigaddset(&taken, signal);
+  for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGUSR1}) sigaddset(&taken, signal);
   struct sigaction hangup {};
   ::sigaction(SIGHUP, nullptr, &hangup);
   if (hangup.sa_handler != SIG_IGN) sigaddset(&taken, SIGHUP);

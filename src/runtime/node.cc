@@ -6,6 +6,8 @@
 #include <array>
 #include <cstdlib>
 
+#include "runtime/memory.h"
+
 namespace shoal::runtime {
 namespace {
 
@@ -20,7 +22,7 @@ wire::MemberInfoT describe_process(int worker, double capacity) {
   wire::MemberInfoT info;
   info.worker = worker;
   info.capacity = capacity;
-  info.host_memory = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE);
+  info.host_memory = usable_memory();
   info.pid = getpid();
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);

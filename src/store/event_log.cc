@@ -98,7 +98,10 @@ void EventLog::on_health(const wire::HealthT& health) {
     holdings.push_back({{"member", number_of(holding.member)}, {"bytes", holding.bytes}});
   }
   add(log_, "health",
-      {{"domain", health.domain}, {"spare_losses", health.spare_losses}, {"holdings", holdings}});
+      {{"encoding", health.parity ? "parity" : "mirror"},
+       {"domain", health.domain},
+       {"spare_losses", health.spare_losses},
+       {"holdings", holdings}});
 }
 
 void EventLog::on_recovery(const wire::RecoveryT& recovery) {

@@ -227,6 +227,11 @@ void Membership::advance() {
   }
   if (verdict_ && !snapshot_) {
     over_ = true;
+    if (snapshot_failed_ && verdict_->outcome == Outcome::Finished) {
+      verdict_->reason =
+          "the last snapshot failed, so the run folder has only earlier steps and is not marked as "
+          "finished";
+    }
     for (const auto& [id, seat] : seats_) send(seat.link, *verdict_);
     observer_.on_verdict(*verdict_);
     return;
@@ -284,7 +289,8 @@ void Membership::end_snapshot(const std::string& error) {
   const wire::SnapshotBegunT begun = std::move(snapshot_.value().begun);
   snapshot_.reset();
   files_.clear();
-  if (!error.empty()) host_.discard(begun.name);
+  snapshot_failed_ = !error.empty();
+  if (snapshot_failed_) host_.discard(begun.name);
   observer_.on_snapshot(begun.name, begun.record->ledger->step, error);
 }
 

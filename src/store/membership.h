@@ -101,6 +101,7 @@ class Membership {
 
   Time next_snapshot_ = kNever;
   bool snapshot_granted_ = false;
+  bool snapshot_failed_ = false;
   std::optional<Snapshot> snapshot_;
   std::map<std::string, std::map<MemberId, wire::SavedT>> files_;
 

@@ -153,7 +153,7 @@ fs::path choose_run_folder(const fs::path& base, const Command& command, bool fr
   std::optional<fs::path> finished;
   for (const std::string& name : names_in(base.parent_path())) {
     if (name != stem && !name.starts_with(stem + '-')) continue;
-    const fs::path path = base.parent_path() / name;
+    fs::path path = base.parent_path() / name;
     try {
       const RunInfo info = read_run_info(path);
       if (!same_command(info.command, command)) continue;

@@ -222,6 +222,10 @@ SnapshotReader::SnapshotReader(const fs::path& run, const std::string& name) {
 
 void SnapshotReader::verify() const {
   for (const OpenFile& file : contents_->files) file.verify();
+  const std::uint64_t frozen = contents_->record.ledger->frozen;
+  if (frozen != 0 && fingerprint(frozen_in_place()) != frozen) {
+    throw Error("{} fails its checksum", frozen_path({}, frozen).string());
+  }
 }
 
 const wire::JobRecordT& SnapshotReader::record() const { return contents_->record; }

@@ -42,7 +42,9 @@ class PolicyTest : public ::testing::Test, private Effects {
   void goodbye(unsigned worker) { policy->on_left(members_[worker], true, "it left"); }
   void end_loop() { policy->on_leader(members_[0], true); }
   void exit(unsigned worker, platform::Exit how) { policy->on_exit(worker, how); }
-  void verdict(wire::Outcome outcome) { policy->on_verdict({{}, outcome, "why"}); }
+  void verdict(wire::Outcome outcome) {
+    policy->on_verdict({{}, outcome, outcome == wire::Outcome::Finished ? "" : "why"});
+  }
   void commit(unsigned steps) {
     while (steps-- > 0) policy->on_commit(++step_);
   }

@@ -71,11 +71,12 @@ TEST_F(PolicyTest, FinishesWhoeverDiedAndKillsOnlyThoseThatWillNotExit) {
   exit(2, kRaised);
   verdict(Outcome::Finished);
   EXPECT_EQ(after(1h), std::nullopt);
-  EXPECT_THAT(effects(), ElementsAre("expect 3", "mark finished", "kill 1"));
+  EXPECT_THAT(effects(), ElementsAre("expect 3", "kill 1"));
   exit(1, kKilled);
   exit(3, kDone);
   exit(0, kDone);
   EXPECT_EQ(after(0s), Ending::Finished);
+  EXPECT_THAT(effects(), ElementsAre("mark finished"));
 }
 
 TEST_F(PolicyTest, ALeaderThatFailsAfterTheLoopFailsTheRun) {
@@ -84,7 +85,7 @@ TEST_F(PolicyTest, ALeaderThatFailsAfterTheLoopFailsTheRun) {
   verdict(Outcome::Finished);
   exit(0, kRaised);
   EXPECT_EQ(after(0s), Ending::FailedAfterLoop);
-  EXPECT_THAT(effects(), ElementsAre("mark finished"));
+  EXPECT_THAT(effects(), IsEmpty());
 }
 
 TEST_F(PolicyTest, ALossAfterTheLoopDoesNotGoBack) {

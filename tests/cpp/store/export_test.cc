@@ -50,9 +50,9 @@ class ExportTest : public ::testing::Test {
     record.ledger->buffers.resize(1);
     record.ledger->buffers[0].index = 1;
     record.ledger->buffers[0].data = {0x00, 0x3c};
-    record.ledger->frozen = 1;
-    test::write_text(frozen_path(run.path(), 1),
-                     file_of({{"tied", -1}, {"base", 5}, {"mask", 6}, {"mean", -1}}));
+    const std::string frozen = file_of({{"tied", -1}, {"base", 5}, {"mask", 6}, {"mean", -1}});
+    record.ledger->frozen = fingerprint(std::as_bytes(std::span(frozen)));
+    test::write_text(frozen_path(run.path(), record.ledger->frozen), frozen);
   }
 
   void save_segments() {

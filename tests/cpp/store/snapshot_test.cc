@@ -139,10 +139,15 @@ TEST_F(SnapshotTest, AFlippedBitFallsBack) {
 TEST_F(SnapshotTest, NeedsItsFrozenFile) {
   const std::string older = take(1);
   EXPECT_THROW(take(2, 1, 0xab), Error);
-  const fs::path frozen = run / "frozen-00000000000000ab.safetensors";
-  fs::copy_file(folder(older) / "member-1.safetensors", frozen);
-  const std::string newer = take(2, 1, 0xab);
+  std::string text = test::read_text(folder(older) / "member-1.safetensors");
+  const std::uint64_t number = fingerprint(std::as_bytes(std::span(text)));
+  const fs::path frozen = run / fmt::format("frozen-{:016x}.safetensors", number);
+  test::write_text(frozen, text);
+  const std::string newer = take(2, 1, number);
   EXPECT_EQ(newest(), newer);
+  text.back() ^= 1;
+  test::write_text(frozen, text);
+  EXPECT_EQ(newest(), older);
   fs::resize_file(frozen, fs::file_size(frozen) - 1);
   EXPECT_EQ(newest(), older);
   fs::remove(frozen);

@@ -1,0 +1,111 @@
+"""Shows that the simulator catches bugs: plants each in a copy of the source, and runs the seeds.
+
+The exit status is 1 if a bug goes unnoticed.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+# What the bug is, its file in src/engine, the sound text, and what replaces it.
+BUGS = [
+    (
+        "owners sum before the gradient is final",
+        "reducer.cc",
+        "found->second.flushed_for == order_->placement",
+        "true",
+    ),
+    (
+        "a mirror says it is prepared without the sum",
+        "reducer.cc",
+        "!awaited_.empty() && has_sum(awaited_.back())",
+        "!awaited_.empty()",
+    ),
+    (
+        "a step is prepared while the last is being read",
+        "coordinator.cc",
+        "office_.pins > 0 || office_.chore_pending()",
+        "office_.chore_pending()",
+    ),
+    (
+        "recovery takes the oldest ledger",
+        "coordinator.cc",
+        "ledger->serial > newest->ledger->serial",
+        "ledger->serial < newest->ledger->serial",
+    ),
+    (
+        "messages from an old view are not fenced off",
+        "member.cc",
+        "message.view == context_.view_number && contains",
+        "contains",
+    ),
+    (
+        "a tentative gradient is never withdrawn",
+        "pusher.cc",
+        "if (!kept.contains(entry.first)) replace(state, entry.first, {});",
+        "static_cast<void>(entry);",
+    ),
+    (
+        "an unfinished window of parity counts as final",
+        "stripe_keeper.cc",
+        "report.window < window_",
+        "report.window <= window_",
+    ),
+]
+
+
+def first_failure(tree: Path) -> str | None:
+    subprocess.run(
+        ["ninja", "-C", "build", "simulator_test"], cwd=tree, check=True, stdout=subprocess.DEVNULL
+    )
+    run = subprocess.run(
+        [tree / "build" / "simulator_test", "--gtest_filter=*Faults"],
+        env=os.environ | {"SHOAL_SEEDS": "1000"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    if run.returncode == 0:
+        return None
+    found = re.search(r"(?:expected that.*\n)?.*SHOAL_SEED=\d+", run.stdout)
+    return found[0].replace("\n", "; ").replace(f"{tree}/", "") if found else run.stdout[-200:]
+
+
+def main() -> int:
+    missed = 0
+    with tempfile.TemporaryDirectory() as name:
+        tree = Path(name)
+        for folder in ("cmake", "src", "tests"):
+            shutil.copytree(ROOT / folder, tree / folder)
+        shutil.copy(ROOT / "CMakeLists.txt", tree)
+        configure = [
+            "cmake",
+            "-B",
+            "build",
+            "-G",
+            "Ninja",
+            "-DSHOAL_TESTS=ON",
+            "-DCMAKE_BUILD_TYPE=None",
+        ]
+        subprocess.run(configure, cwd=tree, check=True, stdout=subprocess.DEVNULL)
+        for bug, file, sound, broken in BUGS:
+            path = tree / "src" / "engine" / file
+            original = path.read_text()
+            if original.count(sound) != 1:
+                sys.exit(f"{file} no longer has exactly one `{sound}`; update this script")
+            path.write_text(original.replace(sound, broken))
+            failure = first_failure(tree)
+            path.write_text(original)
+            missed += failure is None
+            print(f"{bug}\n    {failure or 'MISSED'}", flush=True)
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
