@@ -62,7 +62,8 @@ asan tsan:
 	cmake -S . -B build/$@ -G Ninja -DSHOAL_TESTS=ON -DSHOAL_SANITIZE=$(SANITIZERS) \
 	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS='-Og -g1 -D_GLIBCXX_ASSERTIONS'
 	cmake --build build/$@
-	$(FIXED_ADDRESSES) $(CTEST) build/$@
+	@# `make test` runs all the simulator's seeds, which take many times as long here.
+	SHOAL_SEEDS=100 $(FIXED_ADDRESSES) $(CTEST) build/$@
 
 wheel: TARGETS := _core;shoal
 wheel: setup ## Build a wheel that carries its own libraries, in dist/

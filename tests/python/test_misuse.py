@@ -238,15 +238,16 @@ def raising(make_job, at):
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        (differing, "the shape of 0.weight is [17, 6] on worker 1, but [16, 6] on worker 0"),
-        (rate_by_worker, "lr of parameter group 0 is 0.2 on worker 1, but 0.1 on worker 0"),
+        (differing, ["the shape of 0.weight is [17, 6] on worker 1, but [16, 6] on worker 0"]),
+        # Which worker is named first depends on which joined first.
+        (rate_by_worker, ["lr of parameter group 0 is", "0.2 on worker 1", "0.1 on worker 0"]),
     ],
     ids=["shape", "rate"],
 )
 def test_workers_that_differ_are_refused_and_the_difference_is_named(tmp_path, script, words):
     with Team(tmp_path, script, flags=("--restarts", "3")) as team:
         team.finish(status=1)
-    assert words in team.output
+    assert all(part in team.output for part in words), team.output
     assert not team.events("commit")
     assert len(team.events("worker_start")) == 2
 
