@@ -83,7 +83,8 @@ def main() -> int:
         tree = Path(name)
         for folder in ("cmake", "src", "tests"):
             shutil.copytree(ROOT / folder, tree / folder)
-        shutil.copy(ROOT / "CMakeLists.txt", tree)
+        for file in ("CMakeLists.txt", "pyproject.toml"):
+            shutil.copy(ROOT / file, tree)
         configure = [
             "cmake",
             "-B",
