@@ -57,7 +57,6 @@ bool StripeKeeper::recover(std::span<const std::uint32_t> lost) {
   }
   for (const Decoding& decoding : decodings_) {
     holders_[decoding.order.chunk].push_back(decoding.peer);
-    rebuilt_.push_back(decoding.order.chunk);
   }
   queue_stripes([&](std::uint32_t chunk) { return chunk_steps[chunk] < office_.ledger.step; });
   must_resolve_ = true;
@@ -252,23 +251,31 @@ bool StripeKeeper::start_encoding(std::span<const coding::Holders> owners,
   return true;
 }
 
-void StripeKeeper::switch_over() {
-  rows_ = planned_;
-  rebuilt_.clear();
-}
+void StripeKeeper::switch_over() { rows_ = planned_; }
 
 // Until the switch, a decoded chunk may share a member with another part of its stripe.
 unsigned StripeKeeper::spare_losses() const {
   std::vector<int> spare(holders_.size());
-  const std::set<std::uint32_t> rebuilt(rebuilt_.begin(), rebuilt_.end());
   for (const auto& [id, stripe] : stripes()) {
-    std::set<std::uint32_t> peers;
-    for (const HeldRow& held : stripe.rows) peers.insert(held.peer);
+    std::vector<int> parts(office_.peers.size());
+    int slack = -static_cast<int>(stripe.chunks.size());
     std::set<std::uint8_t> rows;
-    for (const HeldRow& held : stripe.rows) rows.insert(held.row.row);
-    int count = static_cast<int>(rows.size());
+    for (const HeldRow& held : stripe.rows) {
+      if (!rows.insert(held.row.row).second) continue;
+      ++parts[held.peer];
+      ++slack;
+    }
     for (const std::uint32_t chunk : stripe.chunks) {
-      if (holders_[chunk].empty() || rebuilt.contains(chunk)) --count;
+      if (holders_[chunk].empty()) continue;
+      ++parts[holders_[chunk].front()];
+      ++slack;
+    }
+    std::ranges::sort(parts, std::greater{});
+    int count = 0;
+    for (const int lost : parts) {
+      if (lost == 0 || lost > slack) break;
+      slack -= lost;
+      ++count;
     }
     for (const std::uint32_t chunk : stripe.chunks) spare[chunk] = std::max(spare[chunk], count);
   }

@@ -81,7 +81,6 @@ class StripeKeeper {
 
   bool must_resolve_ = false;
   std::vector<Decoding> decodings_;
-  std::vector<std::uint32_t> rebuilt_;  // chunks that were decoded since the last switch
   bool decoded_ = true;
   std::deque<Stripe> behind_;
   std::uint64_t window_ = 0;
