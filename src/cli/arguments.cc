@@ -64,11 +64,46 @@ CLI::Option* add_setting(CLI::App& app, const std::string& names, Value& value, 
       ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
 }
 
-void add_script(CLI::App& app, Script& script) {
+// Returns SCRIPT.
+CLI::Option* add_script(CLI::App& app, Script& script) {
   add_setting(app, "--python", script.python, "PATH",
               "The interpreter. Default: the one beside this program, else python3");
-  app.add_option("SCRIPT", script.path, "The training script")->type_name("")->required();
+  CLI::Option* path = app.add_option("SCRIPT", script.path, "The training script")->type_name("");
   app.add_option("ARGS", script.arguments, "All that follows goes to the script")->type_name("");
+  return path;
+}
+
+constexpr const char* kClusterGroup = "Several hosts";
+
+// The flags of all who join a job.
+void add_cluster(CLI::App& app, ClusterOptions& options) {
+  const auto add = [&](const char* name, std::string& value, const char* kind, const char* help) {
+    return add_setting(app, name, value, kind, help)->group(kClusterGroup);
+  };
+  add("--join", options.join, "HOST[:PORT]|DIR",
+      "Join the job whose store listens there, or whose run folder that is");
+  add("--store", options.store, "etcd://HOST:PORT,...",
+      "Meet in etcd, so that no host is special. etcds:// uses TLS");
+  add("--store-ca", options.store_ca, "FILE", "The authority that signed etcd's certificate");
+  add("--store-cert", options.store_cert, "FILE", "A client certificate for etcd");
+  add("--store-key", options.store_key, "FILE", "Its private key");
+  add("--store-user", options.store_user, "NAME", "A user of etcd");
+  add("--store-password-file", options.store_password_file, "FILE",
+      "Has that user's password. Default: it is in SHOAL_STORE_PASSWORD");
+  add("--job", options.job, "NAME", "The job's name, the same on every host");
+  add("--token-file", options.token_file, "FILE",
+      "Has the job's secret. Default: the secret is in SHOAL_TOKEN");
+  add("--advertise", options.advertise, "HOST",
+      "Where the others reach this host. Default: its address towards the store");
+  add("--ports", options.ports, "LO-HI", "Listen only on these ports. Default: any");
+  add("--host", options.host, "NAME",
+      "Members with one name fail together. Default: the host name");
+  add("--join-wait", options.join_wait, "TIME",
+      "How long to wait for the store, and for the first workers. Default: 2m")
+      ->check(duration_from(100ms, false));
+  app.add_flag("--plaintext", options.plaintext, "Do not encrypt between hosts; all must say so")
+      ->envname("SHOAL_PLAINTEXT")
+      ->group(kClusterGroup);
 }
 
 void add_transport(CLI::App& app, std::string& transport) {
@@ -77,11 +112,14 @@ void add_transport(CLI::App& app, std::string& transport) {
 }
 
 CLI::App* add_run(CLI::App& shoal, RunOptions& options) {
-  CLI::App& app = *shoal.add_subcommand("run", "Train with several workers on this host");
-  app.footer("Example:\n  shoal run -n 4 train.py --epochs 5");
+  CLI::App& app = *shoal.add_subcommand("run", "Train with several workers, here or on many hosts");
+  app.footer(
+      "Example:\n  shoal run -n 4 train.py --epochs 5\n"
+      "On two hosts, each with the same SHOAL_TOKEN:\n"
+      "  shoal run --listen :7437 train.py\n  shoal run --join first-host:7437 train.py");
   add_setting(app, "-n,--workers", options.workers, "N",
               "How many workers. Default: one for each GPU or MIG slice, else 1")
-      ->transform(between(1, kMostWorkers));
+      ->transform(between(0, kMostWorkers));
   add_setting(app, "--run-dir", options.run_dir, "DIR",
               "For logs and snapshots. Default: shoal-runs/<the script's name>");
   app.add_flag("--fresh", options.fresh, "Discard the job in the run folder and start again")
@@ -108,6 +146,15 @@ CLI::App* add_run(CLI::App& shoal, RunOptions& options) {
   add_setting(app, "--silence", options.silence, "TIME",
               "Give up a member that says nothing for this long. Default: 4s")
       ->check(duration_from(100ms, false));
+  add_setting(app, "--listen", options.cluster.listen, "[HOST][:PORT]",
+              "Hold the job's store, for others to join. Default port: 7437")
+      ->group(kClusterGroup);
+  add_setting(app, "--min-workers", options.min_workers, "N",
+              "The first step waits for this many workers on all hosts")
+      ->transform(between(1, 1'000'000))
+      ->group(kClusterGroup);
+  add_cluster(app, options.cluster);
+  app.add_option("--adopt", options.adopt)->transform(between(0, 1'000'000))->group("");
   add_script(app, options.script);
   return &app;
 }
@@ -117,19 +164,19 @@ CLI::App* add_check(CLI::App& shoal, CheckOptions& options) {
       *shoal.add_subcommand("check", "Say whether a script trains the same on many workers");
   app.footer("Example:\n  shoal check train.py --epochs 5");
   app.add_flag("--json", options.json, "Print the report as JSON");
-  add_script(app, options.script);
+  add_script(app, options.script)->required();
   return &app;
 }
 
 CLI::App* add_serve(CLI::App& shoal, ServeOptions& options) {
   CLI::App& app = *shoal.add_subcommand("serve", "Hold state for a live job, and train nothing");
   app.footer("Example:\n  shoal serve shoal-runs/train");
-  app.add_option("DIR", options.live_dir, "The job's run folder, in place of the next three flags")
+  app.add_option("DIR", options.live_dir, "The job's run folder, in place of --join")
       ->type_name("");
-  add_setting(app, "--join", options.join, "ADDR", "The address of the job's store");
-  add_setting(app, "--run-dir", options.run_dir, "DIR", "The job's run folder");
-  add_setting(app, "--token-file", options.token_file, "FILE",
-              "Has the job's secret. Default: the secret is in SHOAL_TOKEN");
+
+  add_setting(app, "--run-dir", options.run_dir, "DIR",
+              "For its part of a snapshot, on the way to the store");
+  add_cluster(app, options.cluster);
   add_setting(app, "--capacity", options.capacity, "C",
               "Its part of the state, where a worker's is 1. Default: 1");
   add_transport(app, options.transport);
@@ -152,6 +199,14 @@ CLI::App* add_export(CLI::App& shoal, ExportOptions& options) {
   app.add_flag("--ema", options.ema, "Take the average that ema_decay keeps");
   app.add_flag("--json", options.json, "Say what was written as JSON");
   return &app;
+}
+
+// A launcher that holds the store need have no workers, and then no script.
+void check_run(const RunOptions& options) {
+  if (options.workers == 0U && options.cluster.listen.empty() && options.cluster.store.empty()) {
+    throw CLI::ValidationError("--workers: '0' needs --listen or --store");
+  }
+  if (options.script.path.empty() && options.workers != 0U) throw CLI::RequiredError("SCRIPT");
 }
 
 // Takes out what follows SCRIPT, which CLI11 must not see: it would act on "--" and split "[a,b]".
@@ -197,6 +252,7 @@ Invocation parse_arguments(std::vector<std::string> arguments) {
   std::ranges::reverse(arguments);  // as CLI11 wants them
   try {
     shoal.parse(arguments);
+    if (name == "run") check_run(run);
   } catch (const CLI::CallForHelp&) {
     return PrintOptions{shoal.help()};
   } catch (const CLI::CallForVersion& version) {

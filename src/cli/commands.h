@@ -24,8 +24,31 @@ struct Script {
   std::vector<std::string> arguments;
 };
 
+// How a launcher or a server finds the rest of its job. All empty for a job on one host.
+struct ClusterOptions {
+  std::string listen;
+  std::string join;
+  std::string store;
+  std::string store_ca;
+  std::string store_cert;
+  std::string store_key;
+  std::string store_user;
+  std::string store_password_file;
+  std::string job;
+  std::string token_file;
+  std::string advertise;
+  std::string ports;
+  std::string host;
+  std::string join_wait = "2m";
+  bool plaintext = false;
+};
+
 struct RunOptions {
   Script script;
+  ClusterOptions cluster;
+  unsigned min_workers = 0;
+  // The index of the one worker, which another launcher has started and which started us.
+  std::optional<unsigned> adopt;
   std::optional<unsigned> workers;
   std::optional<unsigned> redundancy;
   std::string run_dir;  // empty for the default
@@ -47,9 +70,8 @@ struct CheckOptions {
 
 struct ServeOptions {
   std::string live_dir;
-  std::string join;
+  ClusterOptions cluster;
   std::string run_dir;
-  std::string token_file;
   std::string capacity = "1";
   std::string transport = "auto";
 };

@@ -13,15 +13,15 @@ namespace shoal::cli {
 namespace {
 
 store::Contact contact_from_flags(const ServeOptions& options) {
-  if (options.join.empty() || options.run_dir.empty()) {
+  if (options.cluster.join.empty() || options.run_dir.empty()) {
     throw InputError("name a live job's run folder, or give both --join and --run-dir");
   }
   store::read_run_info(options.run_dir);
-  const std::string token = options.token_file.empty()
+  const std::string token = options.cluster.token_file.empty()
                                 ? platform::current_environment()["SHOAL_TOKEN"]
-                                : store::read_line_file(options.token_file);
+                                : store::read_line_file(options.cluster.token_file);
   if (token.empty()) throw InputError("--join needs the job's secret: SHOAL_TOKEN or --token-file");
-  return {.address = options.join, .token = token};
+  return {.address = options.cluster.join, .token = token};
 }
 
 }  // namespace

@@ -59,7 +59,7 @@ TEST(Arguments, SaysWhatIsWrong) {
       {{"train.py"}, "train.py"},
       {{"run"}, "SCRIPT"},
       {{"run", "-n"}, "--workers"},
-      {{"run", "-n", "0", "a.py"}, "'0' is not a whole number from 1"},
+      {{"run", "-n", "0", "a.py"}, "'0' needs --listen"},
       {{"run", "-n", "-1", "a.py"}, "'-1'"},
       {{"run", "--bogus", "a.py"}, "--bogus"},
       {{"run", "--encoding", "raid", "a.py"}, "mirror"},
