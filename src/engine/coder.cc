@@ -57,7 +57,7 @@ void Coder::drop_unlisted() {
 }
 
 void Coder::on_advance(wire::AdvanceT order) {
-  close_window(order.undo && order.window == window_);
+  if (order.undo || order.window != window_) close_window(order.window == window_);
   window_ = order.window;
   shard_.open_window(order.chunks);
   combining_.clear();
@@ -177,12 +177,11 @@ void Coder::finish_chunk(Combining& done) {
   shard_.adopt(done.order.chunk, std::move(chunk));
 }
 
-bool Coder::work() {
+void Coder::answer_if_done() {
   if (unanswered_ && unfinished_ == 0 && shard_.idle()) {
     unanswered_ = false;
     context_.tell_coordinator(wire::AdvancedT{});
   }
-  return false;
 }
 
 std::span<const MemberId> Coder::row_holders(std::uint32_t chunk) const {

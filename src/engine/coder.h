@@ -34,8 +34,7 @@ class Coder {
   void on_advance(wire::AdvanceT order);
   void on_fetch(MemberId from, const wire::FetchT& fetch);
   void on_data(const wire::DataT& data, Bytes bytes);
-  // Answers the order once all of it is done. Never has work left for later.
-  bool work();
+  void answer_if_done();
 
   // A step's summed gradients are coded too, so that a lost chunk can be rolled forward.
   [[nodiscard]] std::span<const MemberId> row_holders(std::uint32_t chunk) const;

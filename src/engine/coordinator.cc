@@ -60,6 +60,8 @@ void Coordinator::on_report(Peer& peer, wire::ReportT report) {
   if (report.ledger && !report.charter) throw Error("its ledger has no charter");
   peer.signalled |= report.leaving;
   peer.running_once = report.running_once;
+  // Its request looks like that of a script that said it would be away.
+  if (report.in_piece) peer.expected_until = std::max(peer.expected_until, office_.now());
   if (report.running.id() != ShareId::None) board_.on_running(peer, report.running);
   peer.report = std::move(report);
 }
@@ -91,6 +93,8 @@ void Coordinator::run() {
   if (office_.dirty) office_.publish();
   if (office_.pins == 0) reporter_.record();
   if (must_wind_down()) return wind_down();
+  // A script that has been answered cannot start the job again, should these members all be lost.
+  if (!reporter_.store_knows_of_job()) return;
   if (office_.ledger.ended) reporter_.ensure_saved(false);
   reporter_.take_snapshot();
   if (office_.pins == 0) release_leavers();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "engine/replicas.h"
+
 namespace shoal::engine {
 namespace {
 
@@ -43,7 +45,7 @@ bool Keeper::recover() {
 
 void Keeper::on_commit() {
   if (office_.ledger.parity) stripes_.on_commit();
-  if (count_slots() != reported_slots_) report_health();
+  if (count_slots() != reported_slots_ || replica_holders() != reported_replicas_) report_health();
 }
 
 bool Keeper::advance() {
@@ -222,6 +224,16 @@ std::uint64_t Keeper::count_slots() const {
   return count;
 }
 
+// Where the optimizer runs in the workers: those whose loss would leave nothing to go on from.
+coding::Holders Keeper::replica_holders() const {
+  coding::Holders holders;
+  if (!office_.charter.replicated) return holders;
+  for (const Peer& peer : office_.peers) {
+    if (is_up_to_date(office_, peer)) holders.push_back(office_.index_of(peer));
+  }
+  return holders;
+}
+
 void Keeper::report_health() {
   reported_slots_ = count_slots();
   const coding::Domain domain =
@@ -232,8 +244,9 @@ void Keeper::report_health() {
   health.spare_losses =
       health.parity ? stripes_.spare_losses() : coding::spare_losses(current_, candidates_, domain);
   if (office_.charter.replicated) {
-    const auto workers = std::ranges::count_if(office_.peers, &Peer::is_worker);
-    health.spare_losses = std::min<std::int64_t>(health.spare_losses, std::max(workers - 1, 0L));
+    reported_replicas_ = replica_holders();
+    health.spare_losses = std::min(
+        health.spare_losses, coding::spare_losses({&reported_replicas_, 1}, candidates_, domain));
   }
   for (const Peer& peer : office_.peers) health.holdings.push_back({{}, peer.info.id, 0});
   for (std::uint32_t chunk = 0; chunk < current_.size(); ++chunk) {

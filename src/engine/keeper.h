@@ -54,6 +54,7 @@ class Keeper {
   void publish();
   void report_health();
   [[nodiscard]] std::uint64_t count_slots() const;
+  [[nodiscard]] coding::Holders replica_holders() const;
 
   Office& office_;
   std::vector<coding::Candidate> candidates_;
@@ -65,6 +66,7 @@ class Keeper {
   std::vector<std::uint32_t> chunks_held_;  // by each peer
   bool in_place_ = true;
   std::uint64_t reported_slots_ = 0;
+  coding::Holders reported_replicas_;
   StripeKeeper stripes_;
 };
 

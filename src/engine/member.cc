@@ -71,7 +71,9 @@ void Member::on_time() {
   if (stopped_) return;
   if (context_.host.now() >= next_beat_) beat();
   if (coordinator_) coordinator_->advance();
-  const bool worked = shard_.work() || coder_.work() || reducer_.work() || mover_.work();
+  const bool updated = shard_.work();
+  coder_.answer_if_done();
+  const bool worked = updated || reducer_.work() || mover_.work();
   if (released_ && context_.saves_running == 0 && !worked) {
     context_.send(MemberId::Store, wire::GoodbyeT{});
     stop({{{}, wire::Outcome::Stopped, "this worker has left the job"}, true});
@@ -107,6 +109,8 @@ void Member::on_store_message(Message& message) {
     on_view(message.view, std::move(*view));
   } else if (auto* verdict = message.body.AsVerdict()) {
     stop({std::move(*verdict)});
+  } else if (message.body.type == Body::Leaving) {
+    leave();
   } else if (coordinator_ && message.view == context_.view_number) {
     coordinator_->on_message(message);
   }
@@ -142,6 +146,7 @@ void Member::on_view(std::uint64_t number, wire::ViewT view) {
     report.ledger = std::make_unique<wire::LedgerT>(*context_.ledger);
   }
   report.leaving = leaving_;
+  report.in_piece = context_.host.script_in_piece();
   shard_.describe(report);
   coder_.describe(report);
   if (worker_) worker_->on_view(report);

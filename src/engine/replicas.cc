@@ -26,9 +26,10 @@ bool replicas_are_hung(const Office& office) {
   Time latest{};
   for (const Peer& peer : office.peers) {
     if (!is_up_to_date(office, peer)) continue;
-    // One that said it would be away may take as long as it needs.
-    if (peer.waiting() || peer.expected_until == Time{}) return false;
-    latest = std::max(latest, peer.expected_until + kTimeUntilHung);
+    if (peer.waiting()) return false;
+    const bool said_it_would_be_away = peer.expected_until == Time{};
+    latest = std::max(latest, said_it_would_be_away ? peer.active_at + kLongestAbsence
+                                                    : peer.expected_until + kTimeUntilHung);
   }
   if (latest > office.now()) office.context.host.wake_at(latest);
   return latest != Time{} && latest <= office.now();

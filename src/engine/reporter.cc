@@ -19,11 +19,12 @@ Reporter::Reporter(Office& office, const Keeper& keeper)
       keeper_(keeper),
       began_(office.now()),
       saved_serial_(office.context.view.saved_serial),
-      saved_step_(office.context.view.saved_step) {}
+      saved_step_(office.context.view.saved_step),
+      store_knows_of_job_(office.context.view.founded) {}
 
 void Reporter::record() {
   const wire::LedgerT& ledger = office_.ledger;
-
+  store_knows_of_job_ |= recorded_.has_value();
   if (keeper_.in_place()) reached("protected");
   const std::tuple now{ledger.step, ledger.leader, ledger.ended};
   if (std::exchange(recorded_, now) == now) {
@@ -43,7 +44,8 @@ void Reporter::record() {
                                                         ledger.skipped,
                                                         ledger.step_metrics,
                                                         ledger.leader,
-                                                        ledger.ended});
+                                                        ledger.ended,
+                                                        ledger.frozen});
 }
 
 void Reporter::on_step(std::uint64_t steps_in_epoch) {

@@ -15,6 +15,7 @@ class Reporter {
 
   // Called when the pins are 0, and may raise them. Tells the store what every member now has.
   void record();
+  [[nodiscard]] bool store_knows_of_job() const { return store_knows_of_job_; }
   void on_step(std::uint64_t steps_in_epoch);
   // Reports how long this view took to reach a phase of its recovery, the first time only.
   void reached(const char* phase);
@@ -46,6 +47,7 @@ class Reporter {
   std::optional<wire::SnapshotBegunT> copying_;
   std::uint64_t saved_serial_;
   std::uint64_t saved_step_;
+  bool store_knows_of_job_;
 };
 
 }  // namespace shoal::engine

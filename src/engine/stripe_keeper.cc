@@ -9,8 +9,8 @@
 namespace shoal::engine {
 namespace {
 
-// The most chunks and rows that a member stages for one order. This bounds parity's extra memory.
-constexpr std::size_t kWindowParts = 4;
+// How many whole chunks and rows a member stages for one order. This bounds parity's extra memory.
+constexpr std::size_t kWindowParts = 8;
 
 }  // namespace
 
@@ -147,6 +147,10 @@ void StripeKeeper::advance() {
   if (std::exchange(must_resolve_, false)) return send({}, true);
   if (!decodings_.empty()) return send_decodings();
   decoded_ = true;
+  if (!put_off_.empty()) {
+    if (office_.pins == 1) send(std::exchange(put_off_, {}), false);
+    return;
+  }
   if (!behind_.empty() || window_open_) return send_window();
   pinned_ = false;
   --office_.pins;
@@ -169,19 +173,28 @@ void StripeKeeper::send_decodings() {
 void StripeKeeper::send_window() {
   std::vector<wire::AdvanceT> orders(office_.peers.size());
   const auto slots_of = [this](std::uint32_t chunk) { return ledger_slots(chunk); };
-  const auto is_full = [](const wire::AdvanceT& order) {
-    return order.chunks.size() + order.combines.size() >= kWindowParts;
+  std::vector<std::uint64_t> staged(orders.size());
+  const auto is_filled_by = [&](std::uint32_t peer, std::uint64_t elements) {
+    return (staged[peer] += elements) >= kWindowParts * office_.charter.chunk_elements;
   };
   window_open_ = !behind_.empty();
   for (bool full = false; !full && !behind_.empty(); behind_.pop_front()) {
+    std::uint32_t longest = 0;
     for (const std::uint32_t chunk : behind_.front().chunks) {
-      wire::AdvanceT& order = orders[holders_[chunk].front()];
-      order.chunks.push_back(chunk);
-      full |= is_full(order);
+      const std::uint32_t size = office_.layout.chunk(chunk).size;
+      longest = std::max(longest, size);
+      orders[holders_[chunk].front()].chunks.push_back(chunk);
+      full |= is_filled_by(holders_[chunk].front(), size);
     }
     for (const HeldRow& held : behind_.front().rows) {
       orders[held.peer].combines.push_back(encoding_of(held.row, holders_, slots_of));
-      full |= is_full(orders[held.peer]);
+      full |= is_filled_by(held.peer, longest);
+    }
+  }
+  if (window_open_ && behind_.empty()) {
+    put_off_.resize(orders.size());
+    for (std::size_t peer = 0; peer < orders.size(); ++peer) {
+      put_off_[peer].combines = std::exchange(orders[peer].combines, {});
     }
   }
   window_ = office_.next_id();

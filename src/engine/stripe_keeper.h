@@ -85,6 +85,8 @@ class StripeKeeper {
   std::deque<Stripe> behind_;
   std::uint64_t window_ = 0;
   bool window_open_ = false;
+  // The last window's rows, which are coded once the workers have their weights.
+  std::vector<wire::AdvanceT> put_off_;
   std::size_t awaited_ = 0;
   bool pinned_ = false;
 };

@@ -68,7 +68,7 @@ def test_more_than_the_redundancy_leave_when_warned(tmp_path, encoding):
 
 @pytest.mark.parametrize("tier", ["servers", "workers"])
 def test_one_hangs_in_python_and_one_is_frozen_and_thawed(tmp_path, tier):
-    with Ordeal(tmp_path, "--silence", "3s", workers=3, tier=tier) as job:
+    with Ordeal(tmp_path, "--silence", "3s", workers=3, redundancy=2, tier=tier) as job:
         job.train_on(EPOCH_STEPS + 2)
         coordinator = job.settle(3)[0]
         hang = tmp_path / f"hang-{coordinator['worker']}"
@@ -76,6 +76,8 @@ def test_one_hangs_in_python_and_one_is_frozen_and_thawed(tmp_path, tier):
         job.wait_until((tmp_path / f"hung-{coordinator['worker']}").exists, "it hung")
         job.train_on(EPOCH_STEPS + 2)
         assert coordinator in job.members()
+        # A replica that has fallen behind protects nothing.
+        assert job.events("health")[-1]["spare_losses"] == (2 if tier == "servers" else 1)
         hang.unlink()
 
         job.settle(3)
