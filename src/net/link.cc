@@ -36,12 +36,27 @@ std::string printable(Bytes bytes) {
 
 }  // namespace
 
+Ending ending_of(int error) {
+  return means_peer_is_gone(error) ? Ending::kClosed : Ending::kUnreachable;
+}
+
+void report(Receiver& receiver, LinkId link, Ending ending, const std::string& reason) {
+  switch (ending) {
+    case Ending::kClosed:
+      return receiver.on_closed(link, reason);
+    case Ending::kRefused:
+      return receiver.on_refused(link, reason);
+    case Ending::kUnreachable:
+      return receiver.on_unreachable(link, reason);
+  }
+}
+
 Link::Link(LinkContext& context, LinkId id, Role role, Socket socket)
     : context_(context),
       id_(id),
       role_(role),
       socket_(std::move(socket)),
-      handshake_(role, context.options.token, offer_of(context)),
+      handshake_(role, context.options.token, socket_.same_host ? offer_of(context) : std::nullopt),
       watch_(
           context.loop, socket_.descriptor.get(), [this] { on_readable(); }, [this] { write(); }),
       flush_(context.loop, [this] { write(); }),
@@ -74,7 +89,7 @@ void Link::close() {
   write();
 }
 
-void Link::fail(const std::string& reason) {
+void Link::fail(const std::string& reason, Ending ending) {
   if (finished_) return;
   const bool stranger = is_stranger();
   finished_ = true;
@@ -84,7 +99,7 @@ void Link::fail(const std::string& reason) {
   if (stranger) {
     context_.receiver.on_stranger(text);
   } else {
-    context_.receiver.on_closed(id_, text);
+    report(context_.receiver, id_, ending, text);
   }
 }
 
@@ -139,7 +154,7 @@ std::size_t Link::read(std::span<std::byte> first, std::span<std::byte> second) 
   if (read_error == EAGAIN || read_error == EINTR) return 0;
   const int error = write_error_ != 0 ? write_error_ : read_error;
   if (error != 0 && error != EPIPE && error != ECONNRESET) {
-    fail(describe_errno(error));
+    fail(describe_errno(error), ending_of(error));
   } else {
     fail(inbox_ ? "the peer closed the connection" : "the peer left during the handshake");
   }
@@ -156,7 +171,7 @@ void Link::read_handshake() {
     }
     outbox_.add_text(handshake_.take_output());
     write();
-    if (refusal) return fail(*refusal);
+    if (refusal) return fail(*refusal, Ending::kRefused);
     if (handshake_.done()) return open();
   }
 }
@@ -211,9 +226,10 @@ void Link::on_time() {
   if (closing_) return fail("closed");
   if (!inbox_) {
     return fail(fmt::format("the handshake took more than {:g} s",
-                            to_seconds(context_.options.handshake_time)));
+                            to_seconds(context_.options.handshake_time)),
+                Ending::kUnreachable);
   }
-  if (is_unreachable(socket_)) return fail("the peer's host does not answer");
+  if (is_unreachable(socket_)) return fail("the peer's host does not answer", Ending::kUnreachable);
   timer_.set(from_now(kCheckInterval));
 }
 

@@ -28,6 +28,11 @@ struct LinkContext {
   Transport::Traffic traffic;
 };
 
+enum class Ending : std::uint8_t { kClosed, kRefused, kUnreachable };
+
+Ending ending_of(int error);
+void report(Receiver& receiver, LinkId link, Ending ending, const std::string& reason);
+
 class Link {
  public:
   Link(LinkContext& context, LinkId id, Role role, Socket socket);
@@ -35,7 +40,7 @@ class Link {
   void send(Bytes header, Bytes payload);
   void close();
   // Ends the link now, and tells the receiver.
-  void fail(const std::string& reason);
+  void fail(const std::string& reason, Ending ending = Ending::kClosed);
 
   [[nodiscard]] bool is_stranger() const;
   [[nodiscard]] bool finished() const { return finished_; }

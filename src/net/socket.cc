@@ -1,24 +1,22 @@
 #include "net/socket.h"
 
-#include <arpa/inet.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include <array>
 #include <cerrno>
-#include <charconv>
-#include <cstdint>
+#include <optional>
 #include <string_view>
 #include <utility>
 
-#include "base/error.h"
+#include "net/socket_address.h"
 
 namespace shoal::net {
 namespace {
 
 constexpr int kSilentSeconds = 8;
 constexpr int kIdleSeconds = 2;
+constexpr int kUnsentBytes = 256 << 10;
 constexpr int kFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
 // Each option only improves a link, so one that the system lacks is no error.
@@ -26,9 +24,10 @@ void set_option(const GuardedDescriptor& socket, int level, int name, int value)
   ::setsockopt(socket.get(), level, name, &value, sizeof value);
 }
 
-GuardedDescriptor open_socket() {
-  GuardedDescriptor socket([] { return ::socket(AF_INET, SOCK_STREAM | kFlags, 0); });
-  if (!socket) throw Error("cannot open a socket: {}", describe_errno(errno));
+// Empty, with the reason in errno, on failure.
+GuardedDescriptor open_socket(int family) {
+  GuardedDescriptor socket([&] { return ::socket(family, SOCK_STREAM | kFlags, 0); });
+  if (!socket) return socket;
   // Accepted sockets inherit all of this from their listener.
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
   // Keep-alive watches an idle link, and is_unreachable a busy one. TCP_USER_TIMEOUT would do
@@ -41,66 +40,100 @@ GuardedDescriptor open_socket() {
 }
 
 // Nothing is congested within a host. BBR, the default of many clouds, would pace it regardless.
-void tune_for_loopback(const GuardedDescriptor& socket) {
+void tune_for_one_host(const GuardedDescriptor& socket) {
   constexpr std::string_view kUnpaced = "reno";
   ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, kUnpaced.data(), kUnpaced.size());
 }
 
-sockaddr* generic(sockaddr_in& address) { return reinterpret_cast<sockaddr*>(&address); }
-
-std::string to_text(const sockaddr_in& address) {
-  std::array<char, INET_ADDRSTRLEN> host{};
-  ::inet_ntop(AF_INET, &address.sin_addr, host.data(), host.size());
-  return fmt::format("{}:{}", host.data(), ntohs(address.sin_port));
+void tune_for_network(const GuardedDescriptor& socket) {
+  // What waits in the kernel waits in order, and megabytes of it would hold up control frames.
+  set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kUnsentBytes);
 }
 
-sockaddr_in parse(const std::string& text) {
-  sockaddr_in address{.sin_family = AF_INET};
-  const std::size_t colon = text.rfind(':');
-  if (colon != std::string::npos &&
-      ::inet_pton(AF_INET, text.substr(0, colon).c_str(), &address.sin_addr) == 1) {
-    std::uint16_t port = 0;
-    const char* end = text.data() + text.size();
-    if (std::from_chars(text.data() + colon + 1, end, port).ptr == end && port != 0) {
-      address.sin_port = htons(port);
-      return address;
-    }
+Socket connected(GuardedDescriptor socket, const SocketAddress& peer) {
+  const std::optional<SocketAddress> own = SocketAddress::own_end(socket.get());
+  const bool same_host = peer.is_loopback() || (own && own->host() == peer.host());
+  same_host ? tune_for_one_host(socket) : tune_for_network(socket);
+  return {std::move(socket), peer.text(), same_host};
+}
+
+// Empty, with the reason in errno, on failure.
+GuardedDescriptor try_listening(const SocketAddress& address) {
+  GuardedDescriptor socket = open_socket(address.family());
+  if (!socket) return socket;
+  // A process that starts again must not wait for its old connections to time out.
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (address.family() == AF_INET6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (address.is_loopback()) tune_for_one_host(socket);
+  if (::bind(socket.get(), address.get(), address.size()) == 0 &&
+      ::listen(socket.get(), SOMAXCONN) == 0) {
+    return socket;
   }
-  throw Error("\"{}\" is not an address such as 127.0.0.1:5000", text);
+  const int error = errno;
+  socket = {};
+  errno = error;
+  return socket;
+}
+
+SocketAddress wildcard_for(const SocketAddress& address) {
+  return *SocketAddress::of_host(address.family() == AF_INET ? "0.0.0.0" : "::");
 }
 
 }  // namespace
 
-Socket listen_on_loopback() {
-  GuardedDescriptor socket = open_socket();
-  tune_for_loopback(socket);
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  if (::bind(socket.get(), generic(address), size) != 0 || ::listen(socket.get(), SOMAXCONN) != 0 ||
-      ::getsockname(socket.get(), generic(address), &size) != 0) {
-    throw Error("cannot listen on 127.0.0.1: {}", describe_errno(errno));
+Socket listen_on(const ListenOptions& options) {
+  const auto given = SocketAddress::of_host(options.host.empty() ? "0.0.0.0" : options.host);
+  if (!given) throw InputError("cannot listen on \"{}\": it is not an IP address", options.host);
+  SocketAddress shown = given->is_wildcard() ? *SocketAddress::of_host(own_host()) : *given;
+  SocketAddress bound = *given;
+  if (given->is_wildcard() && shown.family() == AF_INET6) bound = wildcard_for(shown);
+
+  const auto [low, high] = options.ports;
+  for (int port = low; port <= high;) {
+    bound.set_port(port);
+    if (GuardedDescriptor socket = try_listening(bound)) {
+      shown.set_port(SocketAddress::own_end(socket.get()).value_or(bound).port());
+      return {std::move(socket), shown.text()};
+    }
+    const int error = errno;
+    if (error == EADDRNOTAVAIL && !bound.is_wildcard() && !bound.is_loopback()) {
+      // The address is a gateway's, which passes connections on to one of ours.
+      bound = wildcard_for(bound);
+    } else if (error == EADDRINUSE && low != high) {
+      ++port;
+    } else {
+      throw Error("cannot listen on {}: {}", port == 0 ? bound.host() : bound.text(),
+                  describe_errno(error));
+    }
   }
-  return {std::move(socket), to_text(address)};
+  throw Error("cannot listen on {}: every port from {} to {} is in use; allow more", bound.host(),
+              low, high);
 }
 
 Socket dial(const std::string& address) {
-  sockaddr_in peer = parse(address);
-  GuardedDescriptor socket = open_socket();
-  if (ntohl(peer.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET) tune_for_loopback(socket);
-  if (::connect(socket.get(), generic(peer), sizeof peer) != 0 && errno != EINPROGRESS) {
-    throw Error("{}: {}", address, describe_errno(errno));
+  const SocketAddress peer = SocketAddress::parse(address);
+  GuardedDescriptor socket = open_socket(peer.family());
+  if (!socket) throw DialError(address, errno);
+  if (peer.is_loopback()) tune_for_one_host(socket);
+  if (::connect(socket.get(), peer.get(), peer.size()) != 0 && errno != EINPROGRESS) {
+    throw DialError(address, errno);
   }
-  return {std::move(socket), address};
+  return connected(std::move(socket), peer);
 }
 
 Socket accept_from(const Socket& listener) {
-  sockaddr_in peer{};
-  socklen_t size = sizeof peer;
+  sockaddr_storage storage{};
+  auto& peer = reinterpret_cast<sockaddr&>(storage);
+  socklen_t size = sizeof storage;
   GuardedDescriptor socket(
-      [&] { return ::accept4(listener.descriptor.get(), generic(peer), &size, kFlags); });
-  if (socket) return {std::move(socket), to_text(peer)};
+      [&] { return ::accept4(listener.descriptor.get(), &peer, &size, kFlags); });
+  if (socket) return connected(std::move(socket), SocketAddress(peer));
   if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED) return {};
   throw Error("cannot accept a connection: {}", describe_errno(errno));
+}
+
+bool means_peer_is_gone(int error) {
+  return error == ECONNREFUSED || error == ECONNRESET || error == EPIPE;
 }
 
 bool is_unreachable(const Socket& socket) {

@@ -3,24 +3,43 @@
 
 #include <string>
 
+#include "base/error.h"
 #include "net/fork_guard.h"
+#include "net/transport.h"
 
 namespace shoal::net {
 
 struct Socket {
   GuardedDescriptor descriptor;
-  std::string address;  // "IP:PORT": a listener's own, else the peer's
+  std::string address;     // "IP:PORT": where a listener is reached, else the peer's
+  bool same_host = false;  // the bytes never leave this host, or this network namespace
 };
 
-// These three throw Error, with the reason.
-Socket listen_on_loopback();
-// Returns before the connection is made; the first read or write reports a failure.
+// A connection that failed before it began.
+class DialError : public Error {
+ public:
+  DialError(const std::string& address, int code)
+      : Error("{}: {}", address, describe_errno(code)), code_(code) {}
+  [[nodiscard]] int code() const { return code_; }
+
+ private:
+  int code_;
+};
+
+// Throws Error, with the reason.
+Socket listen_on(const ListenOptions& options = {});
+// Returns before the connection is made; the first read or write reports a failure. Throws
+// DialError, or InputError if the address is malformed.
 Socket dial(const std::string& address);
-// The descriptor is empty if nobody is waiting.
+// The descriptor is empty if nobody is waiting. Throws Error.
 Socket accept_from(const Socket& listener);
 
 // Whether the peer's host has stopped acknowledging what we send. The host of a process that is
 // only stopped, or slow to read, still does.
 bool is_unreachable(const Socket& socket);
+
+// Whether an errno value is the word of the peer's host that nobody is there. Any other leaves
+// open whether the peer lives.
+bool means_peer_is_gone(int error);
 
 }  // namespace shoal::net

@@ -28,9 +28,9 @@ class Transport::Impl {
         accept_again_(loop, [this] { accept(); }),
         sweep_(loop, [this] { sweep(); }) {}
 
-  std::string listen() {
+  std::string listen(const ListenOptions& options) {
     if (!listener_watch_) {
-      listener_ = listen_on_loopback();
+      listener_ = listen_on(options);
       listener_watch_.emplace(context_.loop, listener_.descriptor.get(), [this] { accept(); });
       listener_watch_->await_readable();
     }
@@ -41,10 +41,15 @@ class Transport::Impl {
     const LinkId id{++last_id_};
     try {
       links_.try_emplace(id, context_, id, Role::kDialler, dial(address));
+      return id;
+    } catch (const DialError& error) {
+      never_made_[id] = {ending_of(error.code()), error.what()};
+    } catch (const InputError& error) {
+      never_made_[id] = {Ending::kRefused, error.what()};
     } catch (const std::runtime_error& error) {
-      never_made_.emplace(id, error.what());
-      sweep_.schedule();
+      never_made_[id] = {Ending::kUnreachable, error.what()};
     }
+    sweep_.schedule();
     return id;
   }
 
@@ -96,13 +101,13 @@ class Transport::Impl {
     // One a turn, since the receiver may dial again at once.
     const auto failure = never_made_.extract(never_made_.begin());
     sweep_.schedule();
-    context_.receiver.on_closed(failure.key(), failure.mapped());
+    report(context_.receiver, failure.key(), failure.mapped().first, failure.mapped().second);
   }
 
   LinkContext context_;
   std::uint64_t last_id_ = 0;
   std::map<LinkId, Link> links_;
-  std::map<LinkId, std::string> never_made_;
+  std::map<LinkId, std::pair<Ending, std::string>> never_made_;
   Socket listener_;
   std::optional<Watch> listener_watch_;
   Timer accept_again_;
@@ -113,7 +118,7 @@ Transport::Transport(Loop& loop, Arena& arena, Receiver& receiver, TransportOpti
     : impl_(std::make_unique<Impl>(loop, arena, receiver, std::move(options))) {}
 Transport::~Transport() = default;
 
-std::string Transport::listen() { return impl_->listen(); }
+std::string Transport::listen(const ListenOptions& options) { return impl_->listen(options); }
 
 LinkId Transport::connect(const std::string& address) { return impl_->connect(address); }
 

@@ -12,6 +12,7 @@
 
 #include "base/bytes.h"
 #include "base/time.h"
+#include "net/address.h"
 #include "net/arena.h"
 #include "net/loop.h"
 #include "net/payload.h"
@@ -31,8 +32,16 @@ class Receiver {
   virtual ~Receiver() = default;
   // `header` is aligned to 8 bytes and lasts for this call.
   virtual void on_frame(LinkId link, Bytes header, Payload payload) = 0;
-  // A link that was dialled here, or that had proved itself, broke or could not be made.
+
+  // A link that was dialled here, or that had proved itself, ends with one of these three.
+  // The peer closed it, or the peer's host says that nobody is there.
   virtual void on_closed(LinkId link, const std::string& reason) = 0;
+  // Dialling again will not help: the peer has another token, job, protocol version or rule for
+  // encryption, or is not Shoal.
+  virtual void on_refused(LinkId link, const std::string& reason) { on_closed(link, reason); }
+  // There is no answer or no route. The peer may be alive.
+  virtual void on_unreachable(LinkId link, const std::string& reason) { on_closed(link, reason); }
+
   // A connection was turned away before it became a link.
   virtual void on_stranger(const std::string& reason) = 0;
 };
@@ -41,6 +50,16 @@ struct TransportOptions {
   std::string token;
   bool shared_memory = true;
   Duration handshake_time = std::chrono::seconds(20);
+  std::string job;  // both ends must give the same name
+  // Leaves links between hosts unencrypted. Both ends must ask for it.
+  bool plaintext = false;
+};
+
+struct ListenOptions {
+  // An IP address. Empty, 0.0.0.0 and :: mean every interface, and so does an address that is not
+  // this host's, such as a NAT gateway's.
+  std::string host = "127.0.0.1";
+  PortRange ports;
 };
 
 // Used on the loop's thread, or while the loop is not running.
@@ -49,10 +68,11 @@ class Transport {
   Transport(Loop& loop, Arena& arena, Receiver& receiver, TransportOptions options);
   ~Transport();
 
-  // Listens on a free loopback port and returns the address, as "127.0.0.1:PORT".
-  std::string listen();
+  // Returns "HOST:PORT", with own_host() for a wildcard; a second call returns the same. Throws
+  // Error, with the reason.
+  std::string listen(const ListenOptions& options = {});
 
-  // Frames may be sent at once; they wait for the handshake.
+  // Takes "IP:PORT". Frames may be sent at once; they wait for the handshake.
   LinkId connect(const std::string& address);
 
   // Copies the header. The payload is read later, on either way as late as when the peer reads it,

@@ -135,7 +135,7 @@ TEST_F(WrongPeerTest, GarbageIsTurnedAwayWithoutWaitingForMore) {
 }
 
 TEST_F(WrongPeerTest, DiallingAnotherServiceSaysSo) {
-  const Socket listener = listen_on_loopback();
+  const Socket listener = listen_on();
   server.transport->connect(listener.address);
   Socket socket;
   ASSERT_TRUE(run_until(loop, [&] {
@@ -149,7 +149,7 @@ TEST_F(WrongPeerTest, DiallingAnotherServiceSaysSo) {
 
 TEST_F(WrongPeerTest, SilenceEndsOnBothSides) {
   Peer impatient(loop, {.token = kToken, .handshake_time = std::chrono::milliseconds(20)});
-  const Socket silent_listener = listen_on_loopback();
+  const Socket silent_listener = listen_on();
   impatient.transport->connect(silent_listener.address);
   read_to_end(dial(impatient.transport->listen()));
   ASSERT_TRUE(run_until(loop, [&] { return !impatient.closed.empty(); }));
