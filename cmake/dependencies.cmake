@@ -54,6 +54,8 @@ shoal_need(CLI11 CLI11_FOUND)
 
 find_library(ISAL_LIBRARY isal)
 shoal_need(ISA-L ISAL_LIBRARY)
+find_library(YAML_LIBRARY yaml)
+shoal_need(LibYAML YAML_LIBRARY)
 
 # Only the headers of these are used.
 find_path(ASIO_INCLUDE_DIR asio/io_context.hpp)

@@ -9,8 +9,13 @@
 
 namespace shoal {
 
-// Reads a number and one of ms, s, m, h and d, such as "600s" or "1.5h". Throws InputError.
+// Reads a number and one of ms, s, m, h and d, such as "600s" or "1.5h", or several with ever
+// smaller units, such as "1h30m". Throws InputError.
 Duration parse_duration(std::string_view text);
+
+// Reads a size such as "8GiB" or "1.5 TB", in any letter case. "GB" is decimal; "GiB", "Gi" and a
+// bare "G" are binary. Throws InputError.
+std::uint64_t parse_bytes(std::string_view text);
 
 // Rounded for reading: "250ms", "4.2s", "3m07s", "1h30m".
 std::string format_duration(Duration span);

@@ -19,6 +19,24 @@ TEST(Units, ParsesEachUnit) {
   EXPECT_EQ(parse_duration("0.3s"), 300ms);
 }
 
+TEST(Units, AddsEverSmallerUnits) {
+  EXPECT_EQ(parse_duration("1h30m"), 90min);
+  EXPECT_EQ(parse_duration("1d3m07s"), 24h + 187s);
+  for (const char* text : {"30m1h", "1m1m", "1h30"}) {
+    EXPECT_THROW(parse_duration(text), InputError) << text;
+  }
+}
+
+TEST(Units, ParsesSizes) {
+  for (const char* text : {"8GiB", "8Gi", "8G", "8 gib", "8192MiB", "8589934592B"}) {
+    EXPECT_EQ(parse_bytes(text), std::uint64_t{8} << 30) << text;
+  }
+  EXPECT_EQ(parse_bytes("1.5TB"), 1'500'000'000'000U);
+  for (const char* text : {"", "8", "GiB", "-1GiB", "1,5GiB", "8GiBs", "8iB", "9999PiB"}) {
+    EXPECT_THROW(parse_bytes(text), InputError) << text;
+  }
+}
+
 TEST(Units, RefusesWhatIsNotADuration) {
   for (const char* text :
        {"", "10", "m", "-1s", "1e3s", "1.2.3s", "10 m", "10mm", "nans", ".s", "99999999999d"}) {

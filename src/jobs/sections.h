@@ -1,0 +1,14 @@
+// The keys of a job file's sections. Each reads into what it is given, which must outlive it.
+#pragma once
+
+#include "jobs/field.h"
+#include "jobs/job.h"
+
+namespace shoal::jobs {
+
+Keys run_keys(TextMap& flags);
+Keys store_keys(TextMap& flags);
+Keys slurm_keys(SlurmExtras& slurm);
+Keys kubernetes_keys(KubernetesExtras& kubernetes);
+
+}  // namespace shoal::jobs
