@@ -88,7 +88,7 @@ class Etcd:
         process.kill()
         process.wait()
 
-    def control(self, *arguments, on=None):
+    def control(self, *arguments, on=None, **options):
         """Runs etcdctl against one member, from that member's host, and returns its output."""
         host = on or next(iter(self._processes))
         command = ["etcdctl", "--endpoints", self._client_url(host)]
@@ -97,7 +97,7 @@ class Etcd:
         if self.cert_file:
             command += ["--cert", self.cert_file, "--key", self.key_file]
         login = {"ETCDCTL_USER": f"{self.user}:{self.password}"} if self.user else {}
-        return host.run(*command, *arguments, env=self._environment | login)
+        return host.run(*command, *arguments, env=self._environment | login, **options)
 
     def leader(self):
         """Waits until a running member leads, and returns its host."""
@@ -117,7 +117,8 @@ class Etcd:
         """Hands the lead to `to`, or to any other running member, and returns that host."""
         leader = self.leader()
         to = to or next(host for host in self._processes if host != leader)
-        self.control("move-leader", f"{self._status(to)['header']['member_id']:x}", on=leader)
+        if to != leader:
+            self.control("move-leader", f"{self._status(to)['header']['member_id']:x}", on=leader)
         return to
 
     def close(self):
