@@ -201,6 +201,43 @@ CLI::App* add_export(CLI::App& shoal, ExportOptions& options) {
   return &app;
 }
 
+CLI::App* add_submit(CLI::App& shoal, SubmitOptions& options) {
+  CLI::App& app = *shoal.add_subcommand("submit", "Start or resume the job that a file describes");
+  app.footer("Example:\n  shoal submit job.yaml --to slurm");
+  app.add_option("JOB.yaml", options.file, "The job file")->type_name("")->required();
+  app.add_option("--to", options.platform, "Where it runs. Default: local")
+      ->type_name("local|slurm|k8s")
+      ->check(one_of({"local", "slurm", "k8s"}, {"ec2"}));
+  app.add_flag("--fresh", options.fresh, "Discard what the job saved before, and start again");
+  app.add_flag("--dry-run", options.dry_run, "Print what would be sent, and send nothing");
+  app.add_flag("--json", options.json, "Say what was submitted as JSON");
+  return &app;
+}
+
+CLI::App* add_queue(CLI::App& shoal, QueueOptions& options) {
+  CLI::App& app = *shoal.add_subcommand("queue", "List submitted jobs, and how each stands");
+  app.footer("Example:\n  shoal queue");
+  app.add_option("NAME", options.names, "Only these jobs")->type_name("");
+  app.add_flag("--json", options.json, "Print the list as JSON");
+  return &app;
+}
+
+CLI::App* add_logs(CLI::App& shoal, LogsOptions& options) {
+  CLI::App& app = *shoal.add_subcommand("logs", "Print a submitted job's output");
+  app.footer("Example:\n  shoal logs --follow mnist");
+  app.add_option("NAME", options.name, "The job's name")->type_name("")->required();
+  app.add_flag("-f,--follow", options.follow, "Go on until the job ends");
+  return &app;
+}
+
+CLI::App* add_cancel(CLI::App& shoal, CancelOptions& options) {
+  CLI::App& app = *shoal.add_subcommand("cancel", "Have a submitted job save and stop");
+  app.footer("Example:\n  shoal cancel mnist");
+  app.add_option("NAME", options.name, "The job's name")->type_name("")->required();
+  app.add_flag("--json", options.json, "Say how it ended as JSON");
+  return &app;
+}
+
 // A launcher that holds the store need have no workers, and then no script.
 void check_run(const RunOptions& options) {
   if (options.workers == 0U && options.cluster.listen.empty() && options.cluster.store.empty()) {
@@ -236,6 +273,10 @@ Invocation parse_arguments(std::vector<std::string> arguments) {
   ServeOptions serve;
   StatusOptions status;
   ExportOptions export_options;
+  SubmitOptions submit;
+  QueueOptions queue;
+  LogsOptions logs;
+  CancelOptions cancel;
   Invocation chosen;
   const auto on = [&chosen](CLI::App* command, auto& options) {
     return command->callback([&chosen, &options] { chosen = options; });
@@ -245,6 +286,10 @@ Invocation parse_arguments(std::vector<std::string> arguments) {
   on(add_serve(shoal, serve), serve);
   on(add_status(shoal, status), status);
   on(add_export(shoal, export_options), export_options);
+  on(add_submit(shoal, submit), submit);
+  on(add_queue(shoal, queue), queue);
+  on(add_logs(shoal, logs), logs);
+  on(add_cancel(shoal, cancel), cancel);
 
   const std::string name = arguments.empty() ? "" : arguments.front();
   if (name == "run") run.script.arguments = take_script_arguments(*run_command, arguments);

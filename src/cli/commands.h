@@ -88,13 +88,37 @@ struct ExportOptions {
   bool json = false;
 };
 
+struct SubmitOptions {
+  std::string file;
+  std::string platform = "local";
+  bool fresh = false;
+  bool dry_run = false;
+  bool json = false;
+};
+
+struct QueueOptions {
+  std::vector<std::string> names;  // empty for all
+  bool json = false;
+};
+
+struct LogsOptions {
+  std::string name;
+  bool follow = false;
+};
+
+struct CancelOptions {
+  std::string name;
+  bool json = false;
+};
+
 // --help and --version.
 struct PrintOptions {
   std::string text;
 };
 
-using Invocation = std::variant<PrintOptions, RunOptions, CheckOptions, ServeOptions, StatusOptions,
-                                ExportOptions>;
+using Invocation =
+    std::variant<PrintOptions, RunOptions, CheckOptions, ServeOptions, StatusOptions, ExportOptions,
+                 SubmitOptions, QueueOptions, LogsOptions, CancelOptions>;
 
 // `arguments` lacks the program's name. Throws InputError.
 Invocation parse_arguments(std::vector<std::string> arguments);
@@ -104,5 +128,9 @@ int execute(const CheckOptions& options);
 int execute(const ServeOptions& options);
 int execute(const StatusOptions& options);
 int execute(const ExportOptions& options);
+int execute(const SubmitOptions& options);
+int execute(const QueueOptions& options);
+int execute(const LogsOptions& options);
+int execute(const CancelOptions& options);
 
 }  // namespace shoal::cli

@@ -52,6 +52,7 @@ struct KubernetesExtras {
   std::string pull_secret;
   std::string storage_class;
   std::optional<std::uint64_t> storage;
+  std::optional<int> user;
   TextMap node_selector;
   Words tolerations;
   std::vector<Volume> volumes;

@@ -150,6 +150,7 @@ Keys kubernetes_keys(KubernetesExtras& kubernetes) {
           object("pull_secret", kubernetes.pull_secret),
           object("storage_class", kubernetes.storage_class),
           {"storage", [&](const Field& f) { kubernetes.storage = f.size(); }},
+          {"user", [&](const Field& f) { kubernetes.user = f.number(1, 2'147'483'647); }},
           {"node_selector",
            [&](const Field& f) {
              for (const Field& label : f.entries()) {

@@ -47,8 +47,8 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
 }
 
 // The parent has other threads, so between fork() and exec() only system calls are safe.
-[[noreturn]] void become(char* const* arguments, char* const* variables, pid_t parent, int out,
-                         int err, int failure) {
+[[noreturn]] void become(char* const* arguments, char* const* variables, pid_t parent,
+                         std::optional<int> in, int out, int err, int failure) {
   ::setpgid(0, 0);
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != parent) ::_exit(127);
@@ -60,7 +60,7 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
   sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
 
-  if (::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0 &&
+  if (::dup2(in ? *in : ::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO) >= 0 &&
       ::dup2(out, STDOUT_FILENO) >= 0 && ::dup2(err, STDERR_FILENO) >= 0) {
     ::execve(arguments[0], arguments, variables);
   }
@@ -124,7 +124,7 @@ Process::Process(const Launch& launch) {
   pid_ = ::fork();
   if (pid_ < 0) throw Error("cannot start a process: {}", system_reason());
   if (pid_ == 0) {
-    become(argv.data(), envp.data(), parent, launch.out.value_or(out.writer.get()),
+    become(argv.data(), envp.data(), parent, launch.in, launch.out.value_or(out.writer.get()),
            launch.err.value_or(err.writer.get()), failure.writer.get());
   }
 

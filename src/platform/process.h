@@ -19,6 +19,7 @@ struct Launch {
   // Where the child writes. By default each is a pipe, which the Process reads.
   std::optional<int> out;
   std::optional<int> err;
+  std::optional<int> in;  // by default /dev/null
 };
 
 struct Exit {
@@ -46,7 +47,7 @@ class Pipe {
   Descriptor end_;
 };
 
-// Its standard input is /dev/null. It is killed if the *thread* that started it ends.
+// It is killed if the *thread* that started it ends.
 class Process {
  public:
   // Throws shoal::Error if the program cannot be run.

@@ -1,0 +1,83 @@
+// shoal submit: hands a job file to a platform, and remembers where it went.
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "jobs/adapter.h"
+#include "store/json.h"
+#include "store/run_folder.h"
+
+namespace shoal::cli {
+namespace fs = std::filesystem;
+namespace {
+
+// As it was called, since a wheel's stand-in for the program is what lies beside Python.
+fs::path folder_of_program() {
+  const fs::path called = program_invocation_name;
+  return (called.has_parent_path() ? fs::absolute(called) : fs::read_symlink("/proc/self/exe"))
+      .parent_path();
+}
+
+void refuse_if_name_is_live(const jobs::Records& records, const std::string& name) {
+  if (!records.has(name)) return;
+  jobs::Record before;
+  try {
+    before = records.load(name);
+    if (!jobs::adapter_for(before.platform).standing(before).is_live()) return;
+  } catch (const Error& error) {
+    throw Error("cannot tell whether the last job named {} has ended. If it has, remove {}\n{}",
+                name, records.path_of(name).string(), error.what());
+  }
+  throw InputError("{0} is still live on {1}: `shoal cancel {0}` stops it, or choose another name",
+                   name, before.platform);
+}
+
+// The launcher would refuse these too, but only after the wait in a queue.
+void refuse_if_folder_is_taken(const std::string& run_dir, bool fresh) {
+  if (run_dir.empty() || store::names_in(run_dir).empty()) return;
+  const store::RunInfo info = store::read_run_info(run_dir);
+  if (store::is_live(run_dir)) throw InputError("{} is in use by a running job", run_dir);
+  if (info.finished && !fresh) {
+    throw InputError("the job in {} has finished: pass --fresh to discard it and start again",
+                     run_dir);
+  }
+}
+
+}  // namespace
+
+int execute(const SubmitOptions& options) {
+  const jobs::Request request{.job = jobs::load_job(options.file),
+                              .base = fs::canonical(fs::absolute(options.file).parent_path()),
+                              .programs = folder_of_program(),
+                              .id = jobs::new_submission_id(),
+                              .fresh = options.fresh};
+  const jobs::Adapter& adapter = jobs::adapter_for(options.platform);
+  const jobs::Submission submission = adapter.plan(request);
+  jobs::Words warnings = request.job.warnings;
+  warnings.insert(warnings.end(), submission.warnings.begin(), submission.warnings.end());
+  for (const std::string& warning : warnings) {
+    std::fprintf(stderr, "shoal: warning: %s\n", warning.c_str());
+  }
+
+  const std::string& name = request.job.name;
+  store::Json report{{"name", name}, {"platform", options.platform}, {"warnings", warnings}};
+  std::string words;
+  if (options.dry_run) {
+    report["text"] = words = submission.text;
+  } else {
+    const jobs::Records records;
+    const Descriptor lock = records.lock(name);
+    refuse_if_name_is_live(records, name);
+    refuse_if_folder_is_taken(submission.record.run_dir, options.fresh);
+    const jobs::Record record = adapter.send(request, submission);
+    records.save(record);
+    report["id"] = record.handle;
+    report["submission"] = record.id;
+    report["run_dir"] = record.run_dir.empty() ? store::Json() : store::Json(record.run_dir);
+    words = fmt::format("Submitted {0} to {1} as {2}. `shoal logs -f {0}` follows it.\n", name,
+                        record.platform, record.handle);
+  }
+  std::fputs((options.json ? store::to_text(report, 2) + '\n' : words).c_str(), stdout);
+  return kExitDone;
+}
+
+}  // namespace shoal::cli
