@@ -17,9 +17,9 @@ ROOT = Path(__file__).resolve().parent.parent
 BUGS = [
     (
         "owners sum before the gradient is final",
-        "reducer.cc",
-        "found->second.flushed_for == order_->placement",
-        "true",
+        "intake.cc",
+        "found->second.flushed_for == placement",
+        "placement > 0",
     ),
     (
         "a mirror says it is prepared without the sum",
@@ -42,8 +42,8 @@ BUGS = [
     (
         "messages from an old view are not fenced off",
         "member.cc",
-        "message.view == context_.view_number && contains",
-        "contains",
+        "message.view == context_.view_number && context_.topology",
+        "context_.topology",
     ),
     (
         "a tentative gradient is never withdrawn",
@@ -56,6 +56,30 @@ BUGS = [
         "stripe_keeper.cc",
         "report.window < window_",
         "report.window <= window_",
+    ),
+    (
+        "a gradient that has moved to another collector is summed twice",
+        "intake.cc",
+        "context_.routes.collector(duty.chunk, host) != context_.me()",
+        "host == kNoLimit",
+    ),
+    (
+        "a partial sum forgets who made it not finite",
+        "intake.cc",
+        "partial.label.culprit",
+        "ShareId::None",
+    ),
+    (
+        "a relay serves weights that it has only asked for",
+        "relay.cc",
+        "} else if (copy.waiting.empty()) {",
+        "} else if (copy.weights) {",
+    ),
+    (
+        "only the owner witnesses a step's shares",
+        "keeper.cc",
+        "coding::Holders peers = *held;",
+        "coding::Holders peers{held->front()};",
     ),
 ]
 

@@ -22,12 +22,29 @@ std::optional<sync::Cost> Board::cost_of(const Peer& peer) const {
   return slowest.cost.known() ? std::optional(slowest.cost) : std::nullopt;
 }
 
+// Before a share is sealed here, the weights must reach its worker and the gradient must leave. In
+// a deterministic job each worker of a host sends its own.
+Duration Board::time_in_transit(const Peer& peer) const {
+  const unsigned gradients =
+      office_.charter.deterministic ? office_.context.topology->workers_on(peer.host) : 1;
+  return from_seconds(kPatience * (1 + gradients) * to_seconds(office_.crossing_time));
+}
+
+void Board::on_recovered() {
+  for (const Running& running : running_) {
+    Peer& peer = office_.peers[running.peer];
+    if (peer.expected_until != Time{}) peer.expected_until += time_in_transit(peer);
+  }
+  on_turn();
+}
+
 void Board::on_running(Peer& peer, const wire::Share& share) {
   const auto cost = cost_of(peer);
   const double seconds =
-      cost ? sync::share_seconds(*cost, samples_of(share).size(), planner_.rules()) : 0;
+      cost ? sync::share_seconds(*cost, samples_of(share).size(), office_.piece_rules()) : 0;
   const Time now = office_.now();
-  peer.expected_until = now + (cost ? from_seconds(kPatience * seconds) + kSlack : kColdPatience);
+  peer.expected_until = now + time_in_transit(peer) +
+                        (cost ? from_seconds(kPatience * seconds) + kSlack : kColdPatience);
   running_.push_back({office_.index_of(peer), share, now + from_seconds(seconds)});
 }
 
@@ -43,7 +60,8 @@ void Board::on_sealed(Peer& peer, wire::SealedT sealed) {
     if (running.peer == index) {
       was_late = running.late;
     } else if (!other.cost.known()) {
-      const Time enough = now + from_seconds(kPatience * sealed.seconds) + 4 * kSlack;
+      const Time enough =
+          now + time_in_transit(other) + from_seconds(kPatience * sealed.seconds) + 4 * kSlack;
       other.expected_until = std::min(other.expected_until, enough);
     }
   }
@@ -111,7 +129,7 @@ void Board::plan(const wire::EnterT& epoch, const std::vector<std::size_t>& pres
 }
 
 void Board::fill_gaps(sync::Interval batch, const std::vector<std::size_t>& present) {
-  const sync::PieceRules rules = planner_.rules();
+  const sync::PieceRules rules = office_.piece_rules();
   std::vector<sync::Interval> parts;
   std::vector<double> busy(office_.peers.size());
   const auto add_work = [&](const Lot& lot) {
@@ -146,7 +164,7 @@ bool Board::grant(Peer& peer, wire::AnswerT& answer) {
   // A deterministic share is one piece, so that the order of the sum does not depend on who ran it.
   sync::Interval samples = lot->samples;
   if (office_.charter.deterministic) {
-    samples.end = std::min(samples.end, samples.begin + planner_.rules().largest);
+    samples.end = std::min(samples.end, samples.begin + office_.piece_rules().largest);
   }
   lot->samples.begin = samples.end;
   if (lot->samples.size() == 0) lots_.erase(lot);

@@ -25,6 +25,8 @@ class Board {
   void on_running(Peer& peer, const wire::Share& share);
   void on_sealed(Peer& peer, wire::SealedT sealed);
   void on_given_up(const Peer& peer);
+  // Shares were reported before anything was known of the links.
+  void on_recovered();
   // Drops all that belongs to turns before the ledger's.
   void on_turn();
 
@@ -46,6 +48,7 @@ class Board {
   };
 
   [[nodiscard]] std::optional<sync::Cost> cost_of(const Peer& peer) const;
+  [[nodiscard]] Duration time_in_transit(const Peer& peer) const;
   void fill_gaps(sync::Interval batch, const std::vector<std::size_t>& present);
 
   Office& office_;

@@ -15,7 +15,22 @@ constexpr std::uint32_t kMostSkippedSteps = 100;
 
 }  // namespace
 
-void Committer::prepare(std::span<const SealedShare> cover) {
+void Committer::recover() {
+  wire::LedgerT& ledger = office_.ledger;
+  for (const Peer& peer : office_.peers) {
+    if (!ledger.shares.empty()) return;
+    const wire::LedgerT* theirs = peer.report->ledger.get();
+    if (theirs != nullptr && theirs->step == ledger.step) ledger.shares = theirs->shares;
+    for (const wire::AppliedT& applied : peer.report->witnessed) {
+      if (applied.step == ledger.step && applied.attempt == ledger.attempt) {
+        ledger.shares = applied.shares;
+      }
+    }
+  }
+}
+
+void Committer::prepare(std::span<const SealedShare> cover,
+                        std::span<const std::uint32_t> witnesses) {
   const SealedShare& first = cover.front();
   for (const SealedShare& share : cover.subspan(1)) {
     const auto difference =
@@ -30,8 +45,42 @@ void Committer::prepare(std::span<const SealedShare> cover) {
   attempt_ = office_.next_id();
   awaited_ = office_.peers.size();
   norms_.clear();
-  office_.broadcast(
-      wire::ReduceT{{}, attempt_, office_.placement_serial, addends_of(cover), touched_by(cover)});
+  applied_ = {{}, office_.ledger.step + 1, attempt_, {}};
+  for (const auto& [peer, sealed] : cover) {
+    const wire::MemberInfoT& info = office_.peers[peer].info;
+    applied_.shares.push_back(
+        {{}, info.id, info.worker, sealed.share.begin(), sealed.share.end(), sealed.seconds});
+  }
+  send_orders(cover, witnesses);
+}
+
+// A host hears of its own shares and of those that are pushed to it from others. The rest come to
+// it inside partial sums, so a large job's orders are no longer than a small one's.
+void Committer::send_orders(std::span<const SealedShare> cover,
+                            std::span<const std::uint32_t> witnesses) const {
+  const Context& context = office_.context;
+  const Topology& topology = *context.topology;
+  std::vector<std::vector<wire::Addend>> addends(topology.host_count());
+  for (const wire::Addend& addend : addends_of(cover, office_.peers)) {
+    const std::uint32_t host = topology.host_of(addend.member());
+    if (context.routes.is_direct(host)) {
+      for (std::vector<wire::Addend>& list : addends) list.push_back(addend);
+    } else {
+      addends[host].push_back(addend);
+    }
+  }
+  const std::vector<std::uint32_t> touched = touched_by(cover);
+  for (const Peer& peer : office_.peers) {
+    wire::ReduceT order;
+    order.attempt = attempt_;
+    order.placement = office_.placement_serial;
+    order.addends = addends[peer.host];
+    order.touched = touched;
+    if (witnesses.empty() || std::ranges::count(witnesses, office_.index_of(peer)) > 0) {
+      order.applied = std::make_unique<wire::AppliedT>(applied_);
+    }
+    context.send(peer.info.id, std::move(order));
+  }
 }
 
 void Committer::on_prepared(const wire::PreparedT& prepared) {
@@ -46,12 +95,8 @@ void Committer::commit(std::span<const SealedShare> cover) {
   record_step(office_.charter, cover, norms_, ledger);
   ledger.attempt = std::exchange(attempt_, 0);
   ledger.shares_epoch = ledger.epoch;
-  ledger.shares.clear();
-  for (const auto& [peer, sealed] : cover) {
-    const wire::MemberInfoT& info = office_.peers[peer].info;
-    ledger.shares.push_back(
-        {{}, info.id, info.worker, sealed.share.begin(), sealed.share.end(), sealed.seconds});
-  }
+  ledger.shares = std::move(applied_.shares);
+  office_.shares_witnessed = true;
   mark_drift(office_, cover);
 
   if (!ledger.skipped || office_.charter.scaler_interval > 0) return;

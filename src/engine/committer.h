@@ -19,8 +19,13 @@ class Committer {
  public:
   explicit Committer(Office& office) : office_(office) {}
 
-  // Throws shoal::Error if the shares disagree on the optimizer's values.
-  void prepare(std::span<const SealedShare> cover);
+  // Puts the last step's shares back into the ledger, from a member that reports them. If none
+  // does, the store has them already: nothing moves away from the witnesses before it has.
+  void recover();
+
+  // Throws shoal::Error if the shares disagree on the optimizer's values. The peers that are
+  // `witnesses` keep the list of shares, or all do if there are none.
+  void prepare(std::span<const SealedShare> cover, std::span<const std::uint32_t> witnesses);
   void on_prepared(const wire::PreparedT& prepared);
 
   [[nodiscard]] bool preparing() const { return attempt_ != 0; }
@@ -30,10 +35,13 @@ class Committer {
   void commit(std::span<const SealedShare> cover);
 
  private:
+  void send_orders(std::span<const SealedShare> cover,
+                   std::span<const std::uint32_t> witnesses) const;
   [[nodiscard]] std::string blame(std::span<const SealedShare> cover) const;
 
   Office& office_;
   std::uint64_t attempt_ = 0;
+  wire::AppliedT applied_;
   std::size_t awaited_ = 0;
   std::vector<wire::ChunkNorm> norms_;
 };

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "engine/host.h"
 #include "engine/layout.h"
+#include "engine/routes.h"
 #include "engine/wire.h"
 #include "net/payload.h"
 
@@ -23,16 +24,19 @@ struct Context {
   // 0 while the member is in no view.
   std::uint64_t view_number = 0;
   wire::ViewT view;
+  std::shared_ptr<const Topology> topology = std::make_shared<const Topology>();
   std::shared_ptr<const wire::CharterT> charter;
   Layout layout;
   std::shared_ptr<const wire::LedgerT> ledger;
-  // Empty until this view's coordinator has sent one.
+  // Both are empty until this view's coordinator has sent a placement.
   wire::PlacementT placement;
+  Routes routes;
   // Members whose link broke in this view. What was on it is lost, so nothing may follow it.
   std::set<MemberId> unreachable;
   unsigned saves_running = 0;
 
   [[nodiscard]] MemberId me() const { return view.you; }
+  [[nodiscard]] std::uint32_t my_host() const { return topology->host_of(me()); }
 
   [[nodiscard]] net::Block zeros(std::size_t bytes) const {
     net::Block block = host.arena().allocate(bytes);
@@ -40,18 +44,10 @@ struct Context {
     return block;
   }
 
-  // The chunk's owner, then its mirrors.
   [[nodiscard]] std::span<const MemberId> holders(std::uint32_t chunk) const {
-    if (chunk + std::size_t{1} >= placement.starts.size()) return {};
-    const std::uint32_t begin = placement.starts[chunk];
-    return std::span(placement.holders).subspan(begin, placement.starts[chunk + 1] - begin);
+    return routes.holders(chunk);
   }
-
-  // MemberId::Store if the chunk has no holder.
-  [[nodiscard]] MemberId owner(std::uint32_t chunk) const {
-    const auto all = holders(chunk);
-    return all.empty() ? MemberId::Store : all.front();
-  }
+  [[nodiscard]] MemberId owner(std::uint32_t chunk) const { return routes.owner(chunk); }
 
   void transmit(MemberId to, const Message& message, Bytes payload = {}) const {
     if (view_number != 0 && !unreachable.contains(to)) host.send(to, message, payload);

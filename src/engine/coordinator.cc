@@ -12,6 +12,7 @@ using wire::Outcome;
 
 Coordinator::Coordinator(Context& context)
     : office_(context),
+      surveyor_(office_),
       keeper_(office_),
       board_(office_),
       desk_(office_, board_),
@@ -51,6 +52,8 @@ void Coordinator::on_message(Message& message) {
       return keeper_.on_advanced();
     case Body::Prepared:
       return committer_.on_prepared(*body.AsPrepared());
+    case Body::Probed:
+      return surveyor_.on_probed(peer, body.AsProbed()->speed);
     default:
       throw Error("it is not one for the coordinator");
   }
@@ -78,7 +81,7 @@ void Coordinator::advance() {
 void Coordinator::run() {
   if (!recovered_ && !recover()) return;
   if (committer_.preparing()) {
-    if (!committer_.prepared()) return;
+    if (!committer_.prepared() || !surveyor_.survey()) return;
     commit();
   }
   if (!keeper_.advance()) return;
@@ -123,12 +126,15 @@ bool Coordinator::recover() {
   recovered_ = true;
   if (newest == nullptr) {
     if (view.founded) conclude(Outcome::Lost, "every member that had the job's state is gone");
+    surveyor_.recover();
     return !view.founded;
   }
 
   office_.adopt_charter(*newest->charter);
   office_.ledger = *newest->ledger;
   office_.founded = true;
+  committer_.recover();
+  surveyor_.recover();
   if (!keeper_.recover()) {
     conclude(Outcome::Lost, "some of the job's state was held only by members that are gone");
     return false;
@@ -139,7 +145,7 @@ bool Coordinator::recover() {
   }
   reporter_.start_timing();
   reporter_.reached("reports");
-  board_.on_turn();
+  board_.on_recovered();
   desk_.open(false);
   office_.publish();
   if (!office_.ledger.parity) keeper_.settle();
@@ -157,6 +163,7 @@ bool Coordinator::found() {
   }
   if (!founder_.found()) return false;
   office_.founded = true;
+  surveyor_.weigh();
   desk_.open(true);
   office_.publish();
   return true;
@@ -173,13 +180,14 @@ void Coordinator::prepare_when_ready(const std::vector<SealedShare>& cover) {
   if ((!std::exchange(copied_this_turn_, true) || keeper_.urgent()) && keeper_.start_round()) {
     return;
   }
-  committer_.prepare(cover);
+  committer_.prepare(cover, keeper_.witnesses());
 }
 
 void Coordinator::commit() {
   const wire::EnterT& epoch = *desk_.epoch();
   reporter_.on_step(steps_of(epoch));
   committer_.commit(board_.cover(epoch));
+  surveyor_.on_commit(batch_of(epoch, 0).size());
   desk_.pass_batch();
   board_.on_turn();
   office_.publish();

@@ -9,6 +9,7 @@
 #include "engine/keeper.h"
 #include "engine/office.h"
 #include "engine/reporter.h"
+#include "engine/surveyor.h"
 
 namespace shoal::engine {
 
@@ -34,6 +35,7 @@ class Coordinator {
   void conclude(wire::Outcome outcome, std::string reason);
 
   Office office_;
+  Surveyor surveyor_;
   Keeper keeper_;
   Board board_;
   Desk desk_;

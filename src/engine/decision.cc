@@ -125,13 +125,15 @@ std::vector<std::uint32_t> touched_by(std::span<const SealedShare> cover) {
   return touched;
 }
 
-std::vector<wire::Addend> addends_of(std::span<const SealedShare> cover) {
+std::vector<wire::Addend> addends_of(std::span<const SealedShare> cover,
+                                     std::span<const Peer> peers) {
   double weight = 0;
   for (const SealedShare& share : cover) weight += share.sealed.weight;
   std::vector<wire::Addend> addends;
   for (const SealedShare& share : cover) {
     if (share.sealed.touched.empty()) continue;
-    addends.emplace_back(share.sealed.share.id(), static_cast<float>(share.sealed.unit / weight));
+    addends.emplace_back(share.sealed.share.id(), static_cast<float>(share.sealed.unit / weight),
+                         peers[share.peer].info.id);
   }
   return addends;
 }

@@ -15,7 +15,8 @@ namespace shoal::engine {
 std::vector<std::uint32_t> touched_by(std::span<const SealedShare> cover);
 
 // The factor of each share in the step's mean gradient.
-std::vector<wire::Addend> addends_of(std::span<const SealedShare> cover);
+std::vector<wire::Addend> addends_of(std::span<const SealedShare> cover,
+                                     std::span<const Peer> peers);
 
 // Moves the ledger on by one step, all but its place in the epoch. `norms` are in chunk order, so
 // that their sum does not depend on who holds what.

@@ -31,7 +31,7 @@ void Desk::on_request(Peer& peer, wire::RequestT request) {
   peer.loaded_step = request.loaded ? std::optional(request.loaded_step) : std::nullopt;
   peer.replica_bytes = request.replica_bytes;
   peer.cost = {request.fixed_seconds, request.sample_seconds};
-  peer.request = std::move(request);
+  office_.set_request(peer, std::move(request));
   if (office_.founded) apply_edits(peer);
 }
 
@@ -132,7 +132,9 @@ void Desk::serve() {
   if (std::ranges::any_of(office_.peers, needs_replica)) seek_donor(office_);
 
   const wire::EnterT* steps = epoch();
-  if (steps != nullptr && !office_.stopped() && !once_is_running()) {
+  once_is_running_ = std::ranges::any_of(
+      office_.peers, [&](const Peer& peer) { return peer.running_once && !is_hung(peer); });
+  if (steps != nullptr && !office_.stopped() && !once_is_running_) {
     board_.plan(*steps, present_workers());
   }
   for (Peer& peer : office_.peers) {
@@ -142,7 +144,8 @@ void Desk::serve() {
   if (office_.dirty) office_.publish();
 }
 
-// Those who ask for a share now, or are expected to soon. Nobody, until somebody asks.
+// Those who ask for a share now, or are expected to soon. Nobody, until somebody asks. Those
+// who sit out count only when there is no one else.
 std::vector<std::size_t> Desk::present_workers() {
   std::vector<std::size_t> present;
   bool anyone_asks = false;
@@ -158,6 +161,8 @@ std::vector<std::size_t> Desk::present_workers() {
     }
     present.push_back(office_.index_of(peer));
   }
+  const auto sits_out = [&](std::size_t peer) { return office_.peers[peer].sits_out; };
+  if (!std::ranges::all_of(present, sits_out)) std::erase_if(present, sits_out);
   return anyone_asks || board_.is_open() ? present : std::vector<std::size_t>{};
 }
 
@@ -165,11 +170,6 @@ bool Desk::work_is_over(const Peer& peer) const {
   const wire::LedgerT& ledger = office_.ledger;
   return peer.request.loop < ledger.loops_ended || office_.stopped() ||
          ledger.step >= peer.request.step_limit || peer.request.epoch < ledger.epoch;
-}
-
-bool Desk::once_is_running() const {
-  return std::ranges::any_of(office_.peers,
-                             [&](const Peer& peer) { return peer.running_once && !is_hung(peer); });
 }
 
 bool Desk::answer_loaded(Peer& peer, wire::AnswerT answer) {
@@ -192,7 +192,7 @@ void Desk::serve(Peer& peer) {
       wire::AnswerT answer = reply_of(Reply::Share);
       if (work_is_over(peer)) {
         answer_loaded(peer, reply_of(Reply::Over));
-      } else if (peer.request.ask == Ask::Share && is_in_loop(peer) && !once_is_running() &&
+      } else if (peer.request.ask == Ask::Share && is_in_loop(peer) && !once_is_running_ &&
                  plan_load(office_, peer, answer) && board_.grant(peer, answer)) {
         office_.dirty |= std::exchange(office_.ledger.ended, false);
         office_.answer(peer, std::move(answer));
@@ -273,8 +273,8 @@ void Desk::serve_once(Peer& peer) {
   const auto result = std::ranges::find(results, peer.request.key, &wire::OnceResultT::key);
   if (result != results.end() && result->round >= peer.request.round) {
     answer_loaded(peer, reply_of(Reply::Met));
-  } else if (!once_is_running() && !peer.leaving()) {
-    peer.running_once = answer_loaded(peer, reply_of(Reply::RunOnce));
+  } else if (!once_is_running_ && !peer.leaving()) {
+    once_is_running_ = peer.running_once = answer_loaded(peer, reply_of(Reply::RunOnce));
   }
 }
 

@@ -41,7 +41,6 @@ class Desk {
   [[nodiscard]] bool will_train(const Peer& peer) const {
     return is_in_loop(peer) && !is_hung(peer);
   }
-  [[nodiscard]] bool once_is_running() const;
   std::vector<std::size_t> present_workers();
   bool veteran_is_coming();
   void keep_leader();
@@ -55,6 +54,7 @@ class Desk {
   std::optional<std::string> trouble_;
   std::optional<Time> leader_awaited_until_;
   Time opened_at_{};
+  bool once_is_running_ = false;  // as of this call of serve()
   // The turn at which the job started or resumed, if that was in this view.
   std::optional<std::uint64_t> first_turn_;
 };

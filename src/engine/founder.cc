@@ -66,6 +66,7 @@ void Founder::begin_from_snapshot() {
   ledger.leader = MemberId::Store;
   ledger.skipped_in_a_row = 0;
   ledger.shares.clear();
+  ledger.least_link_speed = 0;
   if (ledger.ended && ledger.ended_by_exit) {
     ledger.ended = false;
     --ledger.loops_ended;

@@ -3,14 +3,32 @@
 #include <algorithm>
 #include <bit>
 
+#include "coding/domains.h"
+#include "coding/rounds.h"
 #include "engine/replicas.h"
 
 namespace shoal::engine {
 namespace {
 
-// What one member takes in during a round. A step waits for the round under way, so this bounds
-// how much a rebuild can delay training.
+// What a member takes in during a round, and how long a link is kept busy. A step waits for the
+// round under way, so these bound how much a rebuild can delay training.
 constexpr std::uint64_t kRoundChunks = 16;
+constexpr double kRoundSeconds = 0.12;
+
+coding::RoundLimits round_limits(const Office& office) {
+  coding::RoundLimits limits;
+  limits.member_bytes = kRoundChunks * sizeof(float) * office.charter.chunk_elements;
+  limits.link_bytes.assign(office.context.topology->host_count(), limits.member_bytes);
+  for (const Peer& peer : office.peers) {
+    limits.host_of.push_back(peer.host);
+    if (peer.link_speed == 0) continue;
+    limits.link_bytes[peer.host] = std::min(
+        static_cast<std::uint64_t>(kRoundSeconds * peer.link_speed), 4 * limits.member_bytes);
+  }
+  return limits;
+}
+
+double capacity_of(const Peer& peer) { return peer.info.capacity * peer.part; }
 
 bool has(const coding::Holders& holders, std::uint32_t peer) {
   return std::ranges::find(holders, peer) != holders.end();
@@ -45,7 +63,10 @@ bool Keeper::recover() {
 
 void Keeper::on_commit() {
   if (office_.ledger.parity) stripes_.on_commit();
-  if (count_slots() != reported_slots_ || replica_holders() != reported_replicas_) report_health();
+  const bool news = std::exchange(office_.links_changed, false);
+  if (news || count_slots() != reported_slots_ || replica_holders() != reported_replicas_) {
+    report_health();
+  }
 }
 
 bool Keeper::advance() {
@@ -91,7 +112,7 @@ void Keeper::retarget() {
   candidates_.clear();
   for (const Peer& peer : office_.peers) {
     candidates_.push_back(
-        {peer.info.host, peer.info.gpu, peer.info.capacity, is_going(peer), !peer.is_worker()});
+        {peer.info.host, peer.info.gpu, capacity_of(peer), is_going(peer), !peer.is_worker()});
   }
   // Weights stand for the whole state here, so that an optimizer's first step moves nothing.
   std::vector<std::uint64_t> sizes(current_.size());
@@ -107,8 +128,10 @@ void Keeper::retarget() {
 void Keeper::settle() {
   bool changed = chunks_held_.empty() || !arriving_.empty();
   for (const auto& [chunk, peer] : std::exchange(arriving_, {})) current_[chunk].push_back(peer);
-  for (std::size_t peer = 0; peer < candidates_.size(); ++peer) {
-    if (candidates_[peer].leaving != is_going(office_.peers[peer])) retarget();
+  for (std::size_t index = 0; index < candidates_.size(); ++index) {
+    const Peer& peer = office_.peers[index];
+    const coding::Candidate& planned = candidates_[index];
+    if (planned.leaving != is_going(peer) || planned.capacity != capacity_of(peer)) retarget();
   }
   if (in_place_ && !changed) return;
 
@@ -148,28 +171,14 @@ bool Keeper::switch_stripes() {
 
 bool Keeper::start_round() {
   if (in_place_) return false;
-  const std::uint64_t budget = kRoundChunks * sizeof(float) * office_.charter.chunk_elements;
+  std::vector<std::uint64_t> sizes(current_.size());
+  for (std::uint32_t chunk = 0; chunk < sizes.size(); ++chunk) sizes[chunk] = bytes_of(chunk);
   std::vector<wire::CopyT> orders(office_.peers.size());
-  std::vector<std::uint64_t> taken(orders.size());
-  std::vector<std::uint64_t> given(orders.size());
-  // Chunks that are short of holders come before those that only move for balance.
-  for (const bool short_of_holders : {true, false}) {
-    for (std::uint32_t chunk = 0; chunk < current_.size(); ++chunk) {
-      const coding::Holders& holders = current_[chunk];
-      if ((holders.size() < target_[chunk].size()) != short_of_holders) continue;
-      for (const std::uint32_t peer : target_[chunk]) {
-        if (has(holders, peer) || taken[peer] >= budget) continue;
-        MemberId source = origin_;
-        if (!holders.empty()) {
-          const auto idlest = std::ranges::min(holders, {}, [&](auto h) { return given[h]; });
-          given[idlest] += bytes_of(chunk);
-          source = office_.peers[idlest].info.id;
-        }
-        taken[peer] += bytes_of(chunk);
-        orders[peer].transfers.emplace_back(chunk, source, slots_of(chunk), holders.empty());
-        arriving_.emplace_back(chunk, peer);
-      }
-    }
+  for (const auto& [chunk, taker, giver] :
+       coding::plan_round(sizes, current_, target_, round_limits(office_))) {
+    const MemberId source = giver ? office_.peers[*giver].info.id : origin_;
+    orders[taker].transfers.emplace_back(chunk, source, slots_of(chunk), !giver);
+    arriving_.emplace_back(chunk, taker);
   }
   for (std::size_t peer = 0; peer < orders.size(); ++peer) {
     if (orders[peer].transfers.empty()) continue;
@@ -189,6 +198,17 @@ bool Keeper::owns_anything(const Peer& peer) const {
   return std::ranges::any_of(current_, [&](const coding::Holders& holders) {
     return !holders.empty() && holders.front() == office_.index_of(peer);
   });
+}
+
+// A chunk is lost with its holders and the rows over it, so those of any one chunk will do.
+coding::Holders Keeper::witnesses() const {
+  const auto held = std::ranges::find_if(current_, [](auto& peers) { return !peers.empty(); });
+  if (held == current_.end()) return {};
+  coding::Holders peers = *held;
+  for (const StripeKeeper::HeldRow& row : stripes_.rows()) {
+    if (has(row.row.chunks, held - current_.begin())) peers.push_back(row.peer);
+  }
+  return peers;
 }
 
 bool Keeper::urgent() const {
@@ -241,14 +261,17 @@ void Keeper::report_health() {
   wire::HealthT health;
   health.domain = coding::name_of(domain);
   health.parity = office_.ledger.parity;
-  health.spare_losses =
-      health.parity ? stripes_.spare_losses() : coding::spare_losses(current_, candidates_, domain);
+  health.spare_losses = health.parity
+                            ? stripes_.spare_losses(coding::number_domains(candidates_, domain))
+                            : coding::spare_losses(current_, candidates_, domain);
   if (office_.charter.replicated) {
     reported_replicas_ = replica_holders();
     health.spare_losses = std::min(
         health.spare_losses, coding::spare_losses({&reported_replicas_, 1}, candidates_, domain));
   }
-  for (const Peer& peer : office_.peers) health.holdings.push_back({{}, peer.info.id, 0});
+  for (const Peer& peer : office_.peers) {
+    health.holdings.push_back({{}, peer.info.id, 0, peer.link_speed, peer.sits_out});
+  }
   for (std::uint32_t chunk = 0; chunk < current_.size(); ++chunk) {
     for (const auto peer : current_[chunk]) health.holdings[peer].bytes += bytes_of(chunk);
   }

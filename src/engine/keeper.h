@@ -40,6 +40,8 @@ class Keeper {
   [[nodiscard]] bool in_place() const { return in_place_; }
   [[nodiscard]] bool holds_anything(const Peer& peer) const;
   [[nodiscard]] bool owns_anything(const Peer& peer) const;
+  // A few peers that cannot all be lost without losing state. None if nothing is held.
+  [[nodiscard]] coding::Holders witnesses() const;
   // Whether the moves that are left must be made before the next step: a warned member has little
   // time, and a copy that parity does not cover would miss the step.
   [[nodiscard]] bool urgent() const;

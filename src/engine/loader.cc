@@ -1,8 +1,8 @@
 #include "engine/loader.h"
 
 #include <algorithm>
-#include <map>
 
+#include "engine/relay.h"
 #include "kernels/kernels.h"
 
 namespace shoal::engine {
@@ -73,14 +73,18 @@ void Loader::fetch_replica() {
   context_.send(answer.donor, std::move(parts));
 }
 
-// Every owner is asked at once, and streams its chunks as it updates them.
+// Every source is asked at once, and streams its chunks as it updates them or gets them.
 void Loader::fetch(Purpose purpose, const std::vector<wire::Item>& items) {
-  std::map<MemberId, std::vector<wire::Item>> by_owner;
-  for (const wire::Item& item : items) by_owner[context_.owner(item.chunk())].push_back(item);
-  ensure(!by_owner.contains(MemberId::Store), "every chunk in use has an owner");
-  for (auto& [owner, wanted] : by_owner) {
-    context_.send(owner, wire::FetchT{{}, purpose, context_.ledger->step, std::move(wanted)});
+  const Routes& routes = context_.routes;
+  const std::uint32_t host = context_.my_host();
+  Fetches fetches(context_, purpose, context_.ledger->step);
+  for (const wire::Item& item : items) {
+    ensure(!routes.holders(item.chunk()).empty(), "every chunk in use has an owner");
+    fetches.add(purpose == Purpose::Model ? routes.source(item.chunk(), host)
+                                          : routes.nearest_holder(item.chunk(), host),
+                item);
   }
+  fetches.send();
   awaited_ += items.size();
 }
 

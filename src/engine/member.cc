@@ -16,10 +16,6 @@ constexpr Duration kBeat = 200ms;
 constexpr unsigned kBeatsUntilStoreIsLost = 300;
 constexpr Duration kTimeUntilPieceIsHung = 20s;
 
-bool contains(const wire::ViewT& view, MemberId id) {
-  return std::ranges::any_of(view.members, [&](const auto& member) { return member.id == id; });
-}
-
 }  // namespace
 
 Member::Member(Host& host, wire::MemberInfoT info)
@@ -28,7 +24,9 @@ Member::Member(Host& host, wire::MemberInfoT info)
       shard_(context_),
       coder_(context_, shard_),
       reducer_(context_, shard_, coder_),
-      mover_(context_, shard_) {
+      mover_(context_, shard_),
+      relay_(context_),
+      prober_(context_) {
   if (info_.worker >= 0) worker_.emplace(context_);
 }
 
@@ -50,10 +48,10 @@ void Member::on_message(Message message, net::Payload payload) {
   if (stopped_) return;
   if (message.from == MemberId::Store) {
     on_store_message(message);
-  } else if (message.view > context_.view_number) {
+  } else if (is_early(message)) {
     early_.emplace_back(std::move(message), std::move(payload));
     return;
-  } else if (message.view == context_.view_number && contains(context_.view, message.from) &&
+  } else if (message.view == context_.view_number && context_.topology->contains(message.from) &&
              !context_.unreachable.contains(message.from)) {
     try {
       dispatch(message, std::move(payload));
@@ -85,7 +83,7 @@ void Member::on_link_lost(MemberId peer, const std::string& reason) {
   if (stopped_) return;
   if (peer == MemberId::Store) {
     stop({{{}, wire::Outcome::Stopped, fmt::format("lost the job's store: {}", reason)}});
-  } else if (contains(context_.view, peer)) {
+  } else if (context_.topology->contains(peer)) {
     context_.unreachable.insert(peer);
     context_.send(MemberId::Store, wire::AccuseT{{}, peer});
   }
@@ -122,7 +120,10 @@ void Member::interrupt() {
   coder_.interrupt();
   reducer_.interrupt();
   mover_.interrupt();
+  relay_.interrupt();
+  prober_.interrupt();
   context_.placement = {};
+  context_.routes = {};
   context_.unreachable.clear();
   released_ = false;
 }
@@ -130,9 +131,10 @@ void Member::interrupt() {
 void Member::on_view(std::uint64_t number, wire::ViewT view) {
   interrupt();
   context_.view = std::move(view);
+  context_.topology = std::make_shared<const Topology>(context_.view);
   context_.view_number = number;
   context_.host.use_view(context_.view);
-  if (!contains(context_.view, context_.me())) {
+  if (!context_.topology->contains(context_.me())) {
     on_fenced();
     return;
   }
@@ -146,12 +148,23 @@ void Member::on_view(std::uint64_t number, wire::ViewT view) {
     report.ledger = std::make_unique<wire::LedgerT>(*context_.ledger);
   }
   report.leaving = leaving_;
+  report.witnessed = witnessed_;
+  report.link = link_;
   report.in_piece = context_.host.script_in_piece();
   shard_.describe(report);
   coder_.describe(report);
   if (worker_) worker_->on_view(report);
   context_.tell_coordinator(std::move(report));
+  take_early_messages();
+}
 
+// A member that has just joined is a delegate at once, so a push may overtake its charter.
+bool Member::is_early(const Message& message) const {
+  const bool is_push = message.body.type == Body::Gradient || message.body.type == Body::Flushed;
+  return message.view > context_.view_number || (is_push && !context_.charter);
+}
+
+void Member::take_early_messages() {
   for (auto& [message, payload] : std::exchange(early_, {})) {
     on_message(std::move(message), std::move(payload));
   }
@@ -162,6 +175,7 @@ void Member::on_fenced() {
   shard_.clear();
   coder_.clear();
   early_.clear();
+  witnessed_.clear();
   context_.ledger.reset();
   context_.view_number = 0;
   if (worker_) worker_->on_fenced();
@@ -191,12 +205,13 @@ void Member::dispatch(Message& message, net::Payload payload) {
       released_ = true;
       return;
     case Body::Reduce:
-      drop_unlisted();
-      return reducer_.on_reduce(std::move(*body.AsReduce()));
+      return on_reduce(std::move(*body.AsReduce()));
     case Body::Gradient:
       return reducer_.on_gradient(message.from, *body.AsGradient(), std::move(payload));
     case Body::Flushed:
       return reducer_.on_flushed(*body.AsFlushed());
+    case Body::Partial:
+      return reducer_.on_partial(message.from, *body.AsPartial(), std::move(payload));
     case Body::Sum:
       return reducer_.on_sum(*body.AsSum(), payload);
     case Body::Advance:
@@ -205,6 +220,13 @@ void Member::dispatch(Message& message, net::Payload payload) {
       return on_fetch(message.from, std::move(*body.AsFetch()));
     case Body::Data:
       return on_data(*body.AsData(), payload);
+    case Body::Probe:
+      return prober_.on_probe(*body.AsProbe());
+    case Body::Echo:
+      return prober_.on_echo(message.from, *body.AsEcho());
+    case Body::Measured:
+      link_ = body.AsMeasured()->link;
+      return;
     default:
       if (!coordinator_) throw Error("this member does not coordinate");
       return coordinator_->on_message(message);
@@ -214,6 +236,8 @@ void Member::dispatch(Message& message, net::Payload payload) {
 void Member::on_fetch(MemberId from, wire::FetchT fetch) {
   if (fetch.purpose == Purpose::Replica || fetch.purpose == Purpose::HoldOffered) {
     worker().on_fetch(from, fetch);
+  } else if (fetch.relayed_by != 0) {
+    relay_.on_fetch(from, std::move(fetch));
   } else if (fetch.stripe != 0) {
     coder_.on_fetch(from, fetch);
   } else {
@@ -226,6 +250,8 @@ void Member::on_data(const wire::DataT& data, const net::Payload& payload) {
     mover_.on_data(data, payload);
   } else if (data.purpose == Purpose::Combine) {
     coder_.on_data(data, payload.bytes);
+  } else if (data.purpose == Purpose::Relay) {
+    relay_.on_data(data, payload);
   } else {
     worker().on_data(data, payload);
   }
@@ -234,6 +260,7 @@ void Member::on_data(const wire::DataT& data, const net::Payload& payload) {
 void Member::on_charter(wire::CharterT charter) {
   context_.layout = Layout(charter);
   context_.charter = std::make_shared<const wire::CharterT>(std::move(charter));
+  take_early_messages();
 }
 
 void Member::on_ledger(wire::LedgerT ledger) {
@@ -247,17 +274,26 @@ void Member::on_ledger(wire::LedgerT ledger) {
 }
 
 void Member::on_placement(wire::PlacementT placement) {
-  if (placement.starts.empty() || !std::ranges::is_sorted(placement.starts) ||
-      placement.starts.back() != placement.holders.size()) {
-    throw Error("its lists of holders are out of order");
-  }
+  if (!context_.charter) throw Error("it comes before the charter");
+  context_.routes = Routes(context_.topology, *context_.charter, context_.layout, placement);
   context_.placement = std::move(placement);
   shard_.on_placement();
   coder_.on_placement();
+  reducer_.on_placement();
+  relay_.on_placement();
   // Left over from a start that was given up.
   if (!context_.ledger) drop_unlisted();
   if (worker_) worker_->on_placement();
   context_.tell_coordinator(wire::DoneT{});
+}
+
+void Member::on_reduce(wire::ReduceT order) {
+  drop_unlisted();
+  std::erase_if(witnessed_, [&](const wire::AppliedT& applied) {
+    return !context_.ledger || applied.step != context_.ledger->step;
+  });
+  if (order.applied) witnessed_.push_back(std::move(*order.applied));
+  reducer_.on_reduce(std::move(order));
 }
 
 // What has moved elsewhere is kept for as long as it is current, in case its new holder was dead
@@ -265,6 +301,7 @@ void Member::on_placement(wire::PlacementT placement) {
 void Member::drop_unlisted() {
   shard_.drop_unlisted();
   coder_.drop_unlisted();
+  relay_.drop_unlisted();
 }
 
 void Member::on_save(const wire::SaveT& order) {

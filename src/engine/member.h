@@ -11,7 +11,9 @@
 #include "engine/coder.h"
 #include "engine/context.h"
 #include "engine/mover.h"
+#include "engine/prober.h"
 #include "engine/reducer.h"
+#include "engine/relay.h"
 #include "engine/shard.h"
 #include "engine/worker.h"
 
@@ -41,6 +43,8 @@ class Member {
   void join();
   void on_store_message(Message& message);
   void on_view(std::uint64_t number, wire::ViewT view);
+  [[nodiscard]] bool is_early(const Message& message) const;
+  void take_early_messages();
   void on_fenced();
   void interrupt();
   void dispatch(Message& message, net::Payload payload);
@@ -49,6 +53,7 @@ class Member {
   void on_charter(wire::CharterT charter);
   void on_ledger(wire::LedgerT ledger);
   void on_placement(wire::PlacementT placement);
+  void on_reduce(wire::ReduceT order);
   void drop_unlisted();
   void on_save(const wire::SaveT& order);
   void beat();
@@ -61,10 +66,16 @@ class Member {
   Coder coder_;
   Reducer reducer_;
   Mover mover_;
+  Relay relay_;
+  Prober prober_;
   std::optional<Worker> worker_;
   std::unique_ptr<Coordinator> coordinator_;
 
-  // From members that saw a view before this one did.
+  // Kept for later coordinators.
+  std::vector<wire::AppliedT> witnessed_;
+  wire::LinkSpeed link_;
+
+  // From members that saw a view, or the charter, before this one did.
   std::vector<std::pair<Message, net::Payload>> early_;
   Time next_beat_ = kNever;
   unsigned unanswered_beats_ = 0;

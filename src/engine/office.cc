@@ -10,12 +10,25 @@ constexpr Duration kChoreTime = std::chrono::seconds(120);
 }  // namespace
 
 Office::Office(Context& member) : context(member) {
-  for (const wire::MemberInfoT& info : context.view.members) peers.push_back({.info = info});
+  for (const wire::MemberInfoT& info : context.view.members) {
+    peers.push_back({.info = info, .host = context.topology->host_of(info.id)});
+  }
 }
 
 Peer* Office::find(MemberId id) {
   const auto found = std::ranges::lower_bound(peers, id, {}, [](auto& p) { return p.info.id; });
   return found != peers.end() && found->info.id == id ? &*found : nullptr;
+}
+
+void Office::set_request(Peer& peer, wire::RequestT request) {
+  const bool same = peer.request.largest_piece == request.largest_piece;
+  peer.request = std::move(request);
+  if (same) return;
+  largest_piece_ = kAnyPiece;
+  for (const Peer& each : peers) {
+    const std::uint64_t largest = each.request.largest_piece;
+    if (largest != 0) largest_piece_ = std::min(largest_piece_, largest);
+  }
 }
 
 void Office::adopt_charter(wire::CharterT adopted) {
@@ -28,7 +41,9 @@ void Office::publish() {
   ++ledger.serial;
   dirty = false;
   pins += peers.size();
-  broadcast(ledger);
+  wire::LedgerT sent = ledger;
+  if (shares_witnessed) sent.shares.clear();
+  broadcast(std::move(sent));
 }
 
 void Office::answer(Peer& peer, wire::AnswerT answer) {
@@ -42,7 +57,8 @@ void Office::answer(Peer& peer, wire::AnswerT answer) {
   answer.request = peer.request.id;
   peer.active_at = now();
   peer.request = answered(peer.request);
-  peer.expected_until = std::max(peer.expected_until, now() + kSlack);
+  const Duration loading = answer.load != wire::Load::Nothing ? crossing_time : Duration{};
+  peer.expected_until = std::max(peer.expected_until, now() + loading + kSlack);
   context.send(peer.info.id, std::move(answer));
 }
 

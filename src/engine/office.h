@@ -9,12 +9,13 @@
 
 #include "engine/context.h"
 #include "engine/request.h"
-#include "sync/speed.h"
+#include "sync/shares.h"
 
 namespace shoal::engine {
 
 struct Peer {
   wire::MemberInfoT info;
+  std::uint32_t host = 0;  // its number in the topology
   std::optional<wire::ReportT> report;
   // Its `ask` is Nothing once it has been answered.
   wire::RequestT request;
@@ -24,6 +25,11 @@ struct Peer {
   std::uint64_t replica_bytes = 0;
   bool drifted = false;  // its replica differs from the others'
   sync::Cost cost;
+
+  // From the surveyor: its host's link, and the factor on its capacity that follows from that.
+  double link_speed = 0;
+  double part = 1;
+  bool sits_out = false;
 
   // Until then it is counted on to ask for work, or to seal what it has.
   Time expected_until{};
@@ -64,12 +70,23 @@ struct Office {
   // the current step, so the next step is not prepared, and no chunk moves, before this is 0.
   unsigned pins = 0;
   std::uint64_t placement_serial = 0;
+  // How long the slowest link takes to carry the model once. 0 on one host.
+  Duration crossing_time{};
+  bool links_changed = false;  // in a way that the store has not been told of
+  // The last step's shares are with its witnesses, so ledgers need not carry them.
+  bool shares_witnessed = false;
 
   [[nodiscard]] Time now() const { return context.host.now(); }
   [[nodiscard]] Peer* find(MemberId id);
   [[nodiscard]] std::size_t index_of(const Peer& peer) const { return &peer - peers.data(); }
   // Unique across views.
   std::uint64_t next_id() { return context.view_number << 40 | ++ids_; }
+
+  // Keeps piece_rules() up to date.
+  void set_request(Peer& peer, wire::RequestT request);
+  [[nodiscard]] sync::PieceRules piece_rules() const {
+    return {largest_piece_, charter.piece_multiple, charter.deterministic};
+  }
 
   void adopt_charter(wire::CharterT adopted);
   void publish();
@@ -89,7 +106,10 @@ struct Office {
   [[nodiscard]] bool stopped() const { return ledger.step >= ledger.stop_at; }
 
  private:
+  static constexpr std::uint64_t kAnyPiece = kNoLimit >> 8;
+
   std::uint64_t ids_ = 0;
+  std::uint64_t largest_piece_ = kAnyPiece;
 };
 
 inline wire::AnswerT reply_of(wire::Reply reply) {

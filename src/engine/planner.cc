@@ -43,16 +43,6 @@ void lay_out(std::uint64_t begin, std::span<const std::size_t> peers,
   }
 }
 
-sync::PieceRules Planner::rules() const {
-  sync::PieceRules rules{kNoLimit >> 8, office_.charter.piece_multiple,
-                         office_.charter.deterministic};
-  for (const Peer& peer : office_.peers) {
-    const std::uint64_t largest = peer.request.largest_piece;
-    if (largest != 0) rules.largest = std::min(rules.largest, largest);
-  }
-  return rules;
-}
-
 std::vector<Lot> Planner::open_step(const wire::EnterT& epoch,
                                     const std::vector<std::size_t>& present) {
   const wire::LedgerT& ledger = office_.ledger;
@@ -81,7 +71,7 @@ bool Planner::renew_pace(std::uint64_t samples, const std::vector<std::size_t>& 
   takers.reserve(present.size());
   for (const std::size_t peer : present) takers.push_back({office_.peers[peer].cost});
   if (present == paced_) {
-    const sync::PieceRules cut = rules();
+    const sync::PieceRules cut = office_.piece_rules();
     const auto seconds = [&](const std::vector<sync::Taker>& planned_for) {
       return sync::finish_seconds(sync::split_batch(samples, planned_for, cut), takers, cut);
     };
@@ -93,7 +83,7 @@ bool Planner::renew_pace(std::uint64_t samples, const std::vector<std::size_t>& 
 }
 
 Planner::Plan Planner::plan(std::uint64_t step, sync::Interval batch) {
-  const sync::PieceRules cut = rules();
+  const sync::PieceRules cut = office_.piece_rules();
   std::vector<std::uint64_t> shares = sync::split_batch(batch.size(), pace_, cut);
   const double seconds = sync::finish_seconds(shares, pace_, cut);
 
@@ -135,7 +125,7 @@ void Planner::forecast(std::size_t peer, std::vector<wire::Piece>& pieces) const
 void Planner::append_pieces(std::uint64_t step, sync::Interval samples,
                             std::vector<wire::Piece>& pieces) const {
   std::uint64_t begin = samples.begin;
-  for (const std::uint64_t size : sync::cut_pieces(samples.size(), rules())) {
+  for (const std::uint64_t size : sync::cut_pieces(samples.size(), office_.piece_rules())) {
     pieces.emplace_back(step, begin, begin + size);
     begin += size;
   }

@@ -36,7 +36,6 @@ class Planner {
   // A peer's pieces in the steps after that one.
   void forecast(std::size_t peer, std::vector<wire::Piece>& pieces) const;
 
-  [[nodiscard]] sync::PieceRules rules() const;
   void append_pieces(std::uint64_t step, sync::Interval samples,
                      std::vector<wire::Piece>& pieces) const;
 

@@ -31,7 +31,7 @@ void Pusher::seal(wire::SealedT sealed, std::span<const GradientArray> gradients
 }
 
 void Pusher::on_view() {
-  owners_.clear();
+  collectors_.clear();
   for (auto& [id, share] : shares_) {
     std::ranges::fill(share.sent_to, MemberId::Store);
     if (share.sealed) context_.tell_coordinator(*share.sealed);
@@ -39,18 +39,24 @@ void Pusher::on_view() {
 }
 
 void Pusher::on_placement() {
-  std::set<MemberId> owners;
+  std::set<MemberId> collectors;
+  const std::uint32_t host = context_.my_host();
   for (std::uint32_t chunk = 0; chunk < context_.layout.chunk_count(); ++chunk) {
-    owners.insert(context_.owner(chunk));
+    collectors.insert(context_.routes.collector(chunk, host));
   }
-  owners.erase(MemberId::Store);
-  owners_.assign(owners.begin(), owners.end());
+  collectors.erase(MemberId::Store);
+  collectors_.assign(collectors.begin(), collectors.end());
   for (auto& [id, share] : shares_) send_all(id, share);
 }
 
 void Pusher::on_ledger() {
   std::erase_if(shares_,
                 [&](const auto& entry) { return entry.second.turn < context_.ledger->turn; });
+}
+
+void Pusher::clear() {
+  shares_.clear();
+  collectors_.clear();
 }
 
 Pusher::Outgoing& Pusher::outgoing(const wire::Share& share) {
@@ -70,12 +76,14 @@ void Pusher::replace(Outgoing& share, std::uint32_t parameter,
 }
 
 void Pusher::send_parameter(ShareId id, Outgoing& share, std::uint32_t parameter) const {
+  if (collectors_.empty()) return;
   const std::span<const float> values = share.gradients.at(parameter);
+  const std::uint32_t host = context_.my_host();
   context_.layout.for_chunks(parameter, [&](std::uint32_t chunk) {
-    const MemberId owner = context_.owner(chunk);
-    if (owner == MemberId::Store || owner == share.sent_to[chunk]) return;
-    share.sent_to[chunk] = owner;
-    context_.send(owner, wire::GradientT{{}, id, share.turn, chunk},
+    const MemberId collector = context_.routes.collector(chunk, host);
+    if (collector == MemberId::Store || collector == share.sent_to[chunk]) return;
+    share.sent_to[chunk] = collector;
+    context_.send(collector, wire::GradientT{{}, id, share.turn, chunk},
                   values.empty() ? Bytes{} : as_bytes(context_.layout.chunk(chunk).of(values)));
   });
 }
@@ -83,8 +91,8 @@ void Pusher::send_parameter(ShareId id, Outgoing& share, std::uint32_t parameter
 void Pusher::send_all(ShareId id, Outgoing& share) const {
   for (const auto& entry : share.gradients) send_parameter(id, share, entry.first);
   if (!share.sealed) return;
-  for (const MemberId owner : owners_) {
-    context_.send(owner, wire::FlushedT{{}, id, share.turn, context_.placement.serial});
+  for (const MemberId collector : collectors_) {
+    context_.send(collector, wire::FlushedT{{}, id, share.turn, context_.placement.serial});
   }
 }
 

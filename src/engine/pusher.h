@@ -1,5 +1,5 @@
-// Sends a worker's gradients to the owners of their chunks, and again wherever the owner changes,
-// until the step commits.
+// Sends a worker's gradients to the collectors of their chunks, and again wherever the collector
+// changes, until the step commits.
 #pragma once
 
 #include <cstdint>
@@ -33,7 +33,7 @@ class Pusher {
   void on_view();
   void on_placement();
   void on_ledger();
-  void clear() { shares_.clear(); }
+  void clear();
 
  private:
   struct Outgoing {
@@ -51,7 +51,7 @@ class Pusher {
 
   Context& context_;
   std::map<ShareId, Outgoing> shares_;
-  std::vector<MemberId> owners_;
+  std::vector<MemberId> collectors_;
 };
 
 }  // namespace shoal::engine

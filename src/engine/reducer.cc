@@ -4,53 +4,84 @@
 #include <cmath>
 
 namespace shoal::engine {
+namespace {
+
+bool is_owners(const Duty& duty) { return duty.parent == MemberId::Store; }
+
+}  // namespace
 
 void Reducer::interrupt() {
-  inbox_.clear();
+  intake_.clear();
   order_.reset();
+  duties_.clear();
 }
 
-void Reducer::on_ledger() {
-  std::erase_if(inbox_, [&](const auto& entry) { return is_stale(entry.second.turn); });
-}
-
-bool Reducer::is_stale(std::uint64_t turn) const {
-  return context_.ledger && turn < context_.ledger->turn;
-}
-
-void Reducer::on_gradient(MemberId from, const wire::GradientT& gradient, net::Payload payload) {
-  if (is_stale(gradient.turn)) return;
-  Pushed& pushed = inbox_[gradient.share];
-  pushed.turn = gradient.turn;
-  pushed.local = from == context_.me();
-  if (payload.bytes.empty()) {
-    pushed.chunks.erase(gradient.chunk);
-    return;
-  }
-  static_cast<void>(context_.values_for(gradient.chunk, payload));
-  pushed.chunks[gradient.chunk] = std::move(payload);
-}
-
-void Reducer::on_flushed(const wire::FlushedT& flushed) {
-  if (is_stale(flushed.turn)) return;
-  Pushed& pushed = inbox_[flushed.share];
-  pushed.turn = flushed.turn;
-  pushed.flushed_for = flushed.placement;
+void Reducer::on_placement() {
+  order_.reset();
+  duties_ = context_.routes.duties(context_.me());
 }
 
 void Reducer::on_reduce(wire::ReduceT order) {
+  if (order.placement != context_.placement.serial || !context_.ledger) {
+    throw Error("it is for another placement");
+  }
+  // Whatever is wrong with the order is found here, and not on another thread.
+  for (const wire::Addend& addend : order.addends) {
+    static_cast<void>(context_.topology->host_of(addend.member()));
+  }
+  order_.reset();
+  short_of_partials_.clear();
   to_sum_.clear();
   awaited_.clear();
   norms_.clear();
+  std::vector<bool> touched(context_.layout.chunk_count());
   for (const std::uint32_t parameter : order.touched) {
     context_.layout.for_chunks(parameter, [&](std::uint32_t index) {
-      const auto holders = context_.holders(index);
-      const auto ours = std::ranges::find(holders, context_.me());
-      if (ours != holders.end()) (ours == holders.begin() ? to_sum_ : awaited_).push_back(index);
-      if (coder_.protects(index)) awaited_.push_back(index);
+      touched[index] = true;
+      const bool mirrors =
+          context_.routes.holds(context_.me(), index) && context_.owner(index) != context_.me();
+      if (mirrors || coder_.protects(index)) awaited_.push_back(index);
     });
   }
+  std::erase_if(outgoing_, [&](const auto& entry) {
+    return context_.routes.collector(entry.first, context_.my_host()) != context_.me() ||
+           context_.owner(entry.first) == context_.me();
+  });
+
+  bool owns = false;
+  for (const Duty& duty : duties_) {
+    if (!touched[duty.chunk]) continue;
+    owns |= is_owners(duty);
+    if (intake_.has_partials(duty, order.attempt)) {
+      to_sum_.push_back(&duty);
+    } else {
+      short_of_partials_[duty.chunk] = &duty;
+    }
+  }
   order_ = std::move(order);
+  await_pushes(owns);
+}
+
+// A worker says Flushed only to the members that collect from it.
+void Reducer::await_pushes(bool owns) {
+  unflushed_.clear();
+  if (to_sum_.empty() && short_of_partials_.empty()) return;
+  for (const wire::Addend& addend : order_->addends) {
+    const std::uint32_t host = context_.topology->host_of(addend.member());
+    if (context_.routes.is_direct(host) ? owns : host == context_.my_host()) {
+      unflushed_.push_back(addend.share());
+    }
+  }
+}
+
+void Reducer::on_partial(MemberId from, const wire::PartialT& partial, net::Payload payload) {
+  intake_.on_partial(from, partial, std::move(payload));
+  if (!order_) return;
+  const auto found = short_of_partials_.find(partial.chunk);
+  if (found == short_of_partials_.end()) return;
+  if (!intake_.has_partials(*found->second, order_->attempt)) return;
+  to_sum_.push_back(found->second);
+  short_of_partials_.erase(found);
 }
 
 void Reducer::on_sum(const wire::SumT& sum, const net::Payload& payload) {
@@ -62,8 +93,11 @@ void Reducer::on_sum(const wire::SumT& sum, const net::Payload& payload) {
 
 bool Reducer::work() {
   if (!order_) return false;
-  if (norms_.size() < to_sum_.size()) {
-    if (!all_flushed()) return false;
+  while (!unflushed_.empty() && intake_.is_flushed(unflushed_.back(), order_->placement)) {
+    unflushed_.pop_back();
+  }
+  if (!unflushed_.empty()) return false;
+  if (!to_sum_.empty()) {
     sum_slice();
     return true;
   }
@@ -72,52 +106,69 @@ bool Reducer::work() {
                                   : shard_.at(index).attempt == order_->attempt;
   };
   while (!awaited_.empty() && has_sum(awaited_.back())) awaited_.pop_back();
-  if (awaited_.empty()) {
+  if (awaited_.empty() && short_of_partials_.empty()) {
     context_.tell_coordinator(wire::PreparedT{{}, order_->attempt, norms_});
     order_.reset();
   }
   return false;
 }
 
-bool Reducer::all_flushed() const {
-  return std::ranges::all_of(order_->addends, [&](const wire::Addend& addend) {
-    const auto found = inbox_.find(addend.share());
-    return found != inbox_.end() && found->second.flushed_for == order_->placement;
+void Reducer::sum_slice() {
+  struct Task {
+    const Duty* duty;
+    std::span<float> room;
+    Summed summed;
+  };
+  std::vector<Task> tasks;
+  const std::uint64_t budget = 4 * context_.host.threads() * context_.charter->chunk_elements;
+  for (std::uint64_t elements = 0; !to_sum_.empty() && elements < budget; to_sum_.pop_front()) {
+    const Duty& duty = *to_sum_.front();
+    elements += context_.layout.chunk(duty.chunk).size;
+    tasks.push_back({&duty, can_borrow(duty) ? std::span<float>{} : room_for(duty), {}});
+  }
+  context_.host.parallel(tasks.size(), [this, &tasks](std::size_t i) {
+    tasks[i].summed = sum_chunk(*tasks[i].duty, tasks[i].room);
   });
+  for (const Task& task : tasks) pass_on(*task.duty, task.summed);
 }
 
-void Reducer::sum_slice() {
-  const std::uint64_t budget = 4 * context_.host.threads() * context_.charter->chunk_elements;
-  const std::size_t first = norms_.size();
-  std::size_t end = first;
-  for (std::uint64_t elements = 0; end < to_sum_.size() && elements < budget; ++end) {
-    elements += context_.layout.chunk(to_sum_[end]).size;
-    if (!can_borrow(to_sum_[end])) sum_array(to_sum_[end], order_->attempt);
+void Reducer::pass_on(const Duty& duty, const Summed& summed) {
+  intake_.drop_partials(duty.chunk);
+  const Bytes bytes = std::as_bytes(summed.values);
+  if (!is_owners(duty)) {
+    const wire::PartialT partial{{}, order_->attempt, duty.chunk, summed.norm.culprit()};
+    return context_.send(duty.parent, partial, bytes);
   }
-  norms_.resize(end);
-  context_.host.parallel(end - first, [this, first](std::size_t i) {
-    norms_[first + i] = sum_chunk(to_sum_[first + i]);
-  });
-  for (std::size_t i = first; i < end; ++i) {
-    const std::uint32_t index = to_sum_[i];
-    const Bytes bytes = std::as_bytes(shard_.at(index).gradient);
-    const bool coded = context_.ledger->parity;
-    const wire::SumT sum{{}, order_->attempt, index, coded ? fingerprint(bytes) : 0};
-    for (const MemberId guard :
-         coded ? coder_.row_holders(index) : context_.holders(index).subspan(1)) {
-      context_.send(guard, sum, bytes);
-    }
+  HeldChunk& chunk = shard_.at(duty.chunk);
+  chunk.gradient = summed.values;
+  chunk.attempt = order_->attempt;
+  norms_.push_back(summed.norm);
+  const bool coded = context_.ledger->parity;
+  const wire::SumT sum{{}, order_->attempt, duty.chunk, coded ? fingerprint(bytes) : 0};
+  for (const MemberId guard :
+       coded ? coder_.row_holders(duty.chunk) : context_.holders(duty.chunk).subspan(1)) {
+    context_.send(guard, sum, bytes);
   }
 }
 
 // A lone local share is the sum already. The script does not write to that array again before it
 // has loaded the weights that were made from it.
-bool Reducer::can_borrow(std::uint32_t index) const {
+bool Reducer::can_borrow(const Duty& duty) const {
+  if (!is_owners(duty) || !duty.children.empty()) return false;
   if (order_->addends.size() != 1 || order_->addends[0].scale() != 1) return false;
   // A window that is undone needs the sum again, after the script has gone on.
   if (context_.ledger->parity) return false;
-  const Pushed& pushed = inbox_.at(order_->addends[0].share());
-  return pushed.local && pushed.chunks.contains(index) && context_.holders(index).size() == 1;
+  return intake_.is_own(order_->addends[0].share(), duty.chunk) &&
+         context_.holders(duty.chunk).size() == 1;
+}
+
+std::span<float> Reducer::room_for(const Duty& duty) {
+  if (is_owners(duty)) return sum_array(duty.chunk, order_->attempt);
+  net::Block& block = outgoing_[duty.chunk];
+  if (!block) {
+    block = context_.host.arena().allocate(context_.layout.chunk(duty.chunk).size * sizeof(float));
+  }
+  return block.floats();
 }
 
 std::span<float> Reducer::sum_array(std::uint32_t index, std::uint64_t attempt) {
@@ -130,36 +181,25 @@ std::span<float> Reducer::sum_array(std::uint32_t index, std::uint64_t attempt) 
   return chunk.sum.floats();
 }
 
-wire::ChunkNorm Reducer::sum_chunk(std::uint32_t index) const {
-  thread_local std::vector<kernels::Term> terms;
-  thread_local std::vector<ShareId> sources;
-  terms.clear();
-  sources.clear();
-  for (const wire::Addend& addend : order_->addends) {
-    const auto& chunks = inbox_.at(addend.share()).chunks;
-    const auto found = chunks.find(index);
-    if (found == chunks.end()) continue;
-    terms.push_back({as_floats(found->second.bytes).data(), addend.scale()});
-    sources.push_back(addend.share());
-  }
+// Without room, the one term is borrowed.
+Reducer::Summed Reducer::sum_chunk(const Duty& duty, std::span<float> room) const {
+  thread_local Terms terms;
+  terms.values.clear();
+  terms.sources.clear();
+  intake_.collect(duty, order_->addends, terms);
+  if (terms.values.empty() && !is_owners(duty)) return {};
 
-  HeldChunk& chunk = shard_.at(index);
-  const std::size_t size = context_.layout.chunk(index).size;
-  double squares = 0;
-  if (can_borrow(index)) {
-    chunk.gradient = {terms[0].values, size};
-    chunk.attempt = order_->attempt;
-    squares = kernels::sum_of_squares(chunk.gradient);
-  } else {
-    squares = kernels::weighted_sum(terms, chunk.sum.floats());
-  }
-
-  for (std::size_t i = 0; !std::isfinite(squares) && i < terms.size(); ++i) {
-    if (!std::isfinite(kernels::sum_of_squares({terms[i].values, size}))) {
-      return {index, squares, sources[i]};
+  const std::size_t size = context_.layout.chunk(duty.chunk).size;
+  const auto term = [&](std::size_t i) { return std::span(terms.values[i].values, size); };
+  const std::span<const float> values = room.empty() ? term(0) : room;
+  const double squares =
+      room.empty() ? kernels::sum_of_squares(values) : kernels::weighted_sum(terms.values, room);
+  for (std::size_t i = 0; !std::isfinite(squares) && i < terms.values.size(); ++i) {
+    if (!std::isfinite(kernels::sum_of_squares(term(i)))) {
+      return {{duty.chunk, squares, terms.sources[i]}, values};
     }
   }
-  return {index, squares, ShareId::None};
+  return {{duty.chunk, squares, ShareId::None}, values};
 }
 
 }  // namespace shoal::engine

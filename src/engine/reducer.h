@@ -1,57 +1,68 @@
-// The prepare phase on one member: sums the gradients of the chunks that it owns, passes each sum
-// to the chunk's mirrors or rows of parity, and tells the coordinator when it could apply the step.
+// The prepare phase on one member. It sums each chunk that is its duty as soon as the terms are in.
+// A delegate sends the sum on towards the owner, and an owner passes it to the chunk's mirrors or
+// rows of parity. Then the member tells the coordinator that it could apply the step.
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "engine/coder.h"
 #include "engine/context.h"
+#include "engine/intake.h"
 #include "engine/shard.h"
-#include "kernels/kernels.h"
 
 namespace shoal::engine {
 
 class Reducer {
  public:
   Reducer(Context& context, Shard& shard, Coder& coder)
-      : context_(context), shard_(shard), coder_(coder) {}
+      : context_(context), shard_(shard), coder_(coder), intake_(context) {}
 
   // A view ends. Finished sums stay in the shard, in case the step turns out to have committed.
   void interrupt();
 
-  void on_ledger();
-  void on_gradient(MemberId from, const wire::GradientT& gradient, net::Payload payload);
-  void on_flushed(const wire::FlushedT& flushed);
+  void on_placement();
+  void on_ledger() { intake_.on_ledger(); }
+  void on_gradient(MemberId from, const wire::GradientT& gradient, net::Payload payload) {
+    intake_.on_gradient(from, gradient, std::move(payload));
+  }
+  void on_flushed(const wire::FlushedT& flushed) { intake_.on_flushed(flushed); }
   void on_reduce(wire::ReduceT order);
+  void on_partial(MemberId from, const wire::PartialT& partial, net::Payload payload);
   void on_sum(const wire::SumT& sum, const net::Payload& payload);
 
   // Does a slice of the pending sums, and says whether there was any.
   bool work();
 
  private:
-  struct Pushed {
-    std::uint64_t turn = 0;
-    std::uint64_t flushed_for = 0;  // a placement's serial
-    bool local = false;
-    std::unordered_map<std::uint32_t, net::Payload> chunks;
+  struct Summed {
+    wire::ChunkNorm norm;
+    std::span<const float> values;  // empty for a partial sum without terms
   };
 
-  [[nodiscard]] bool is_stale(std::uint64_t turn) const;
-  [[nodiscard]] bool all_flushed() const;
+  void await_pushes(bool owns);
   void sum_slice();
-  [[nodiscard]] wire::ChunkNorm sum_chunk(std::uint32_t index) const;
-  [[nodiscard]] bool can_borrow(std::uint32_t index) const;
+  [[nodiscard]] std::span<float> room_for(const Duty& duty);
+  [[nodiscard]] Summed sum_chunk(const Duty& duty, std::span<float> room) const;
+  void pass_on(const Duty& duty, const Summed& summed);
+  [[nodiscard]] bool can_borrow(const Duty& duty) const;
   std::span<float> sum_array(std::uint32_t index, std::uint64_t attempt);
 
   Context& context_;
   Shard& shard_;
   Coder& coder_;
-  std::unordered_map<ShareId, Pushed> inbox_;
+  Intake intake_;
+  std::vector<Duty> duties_;
+  // Partial sums on their way. The next order writes here again, and it follows a commit or a view.
+  std::unordered_map<std::uint32_t, net::Block> outgoing_;
+
   std::optional<wire::ReduceT> order_;
-  std::vector<std::uint32_t> to_sum_;
+  std::vector<ShareId> unflushed_;
+  std::unordered_map<std::uint32_t, const Duty*> short_of_partials_;
+  std::deque<const Duty*> to_sum_;
   std::vector<std::uint32_t> awaited_;  // protected chunks whose sum may still be on its way
   std::vector<wire::ChunkNorm> norms_;
 };

@@ -50,7 +50,7 @@ void Shard::on_ledger() {
   if (context_.ledger->parity) return;
   const std::uint64_t step = context_.ledger->step;
   behind_.clear();
-  // Others are waiting for the weights of owned chunks, and nobody is for those of mirrors.
+  // The weights of owned chunks have the furthest to go.
   for (const bool owned : {true, false}) {
     for (const auto& [index, chunk] : chunks_) {
       if (chunk.step >= step || std::ranges::binary_search(owned_, index) != owned) continue;
@@ -88,8 +88,7 @@ void Shard::on_placement() {
 
 void Shard::drop_unlisted() {
   std::erase_if(chunks_, [&](const auto& entry) {
-    const auto holders = context_.holders(entry.first);
-    return std::ranges::find(holders, context_.me()) == holders.end();
+    return !context_.routes.holds(context_.me(), entry.first);
   });
 }
 

@@ -266,8 +266,8 @@ bool StripeKeeper::start_encoding(std::span<const coding::Holders> owners,
 
 void StripeKeeper::switch_over() { rows_ = planned_; }
 
-// Until the switch, a decoded chunk may share a member with another part of its stripe.
-unsigned StripeKeeper::spare_losses() const {
+// Until the switch, a decoded chunk may share a domain with another part of its stripe.
+unsigned StripeKeeper::spare_losses(std::span<const std::uint32_t> domain_of) const {
   std::vector<int> spare(holders_.size());
   for (const auto& [id, stripe] : stripes()) {
     std::vector<int> parts(office_.peers.size());
@@ -275,12 +275,12 @@ unsigned StripeKeeper::spare_losses() const {
     std::set<std::uint8_t> rows;
     for (const HeldRow& held : stripe.rows) {
       if (!rows.insert(held.row.row).second) continue;
-      ++parts[held.peer];
+      ++parts[domain_of[held.peer]];
       ++slack;
     }
     for (const std::uint32_t chunk : stripe.chunks) {
       if (holders_[chunk].empty()) continue;
-      ++parts[holders_[chunk].front()];
+      ++parts[domain_of[holders_[chunk].front()]];
       ++slack;
     }
     std::ranges::sort(parts, std::greater{});

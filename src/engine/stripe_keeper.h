@@ -48,7 +48,7 @@ class StripeKeeper {
   void switch_over();
 
   [[nodiscard]] const std::vector<HeldRow>& rows() const { return rows_; }
-  [[nodiscard]] unsigned spare_losses() const;
+  [[nodiscard]] unsigned spare_losses(std::span<const std::uint32_t> domain_of) const;
 
  private:
   struct Stripe {

@@ -67,6 +67,11 @@ TEST(BadMessages, AreReportedAndTheirSenderAccused) {
   expect_reported(wire::GradientT{{}, ShareId{1}, 0, 0}, payload, "which has 3 values");
   expect_reported(wire::GradientT{{}, ShareId{1}, 0, 99}, payload, "bad Gradient");
   expect_reported(wire::SumT{{}, 1, 0}, payload, "bad Sum");
+  expect_reported(wire::PartialT{{}, 1, 0}, payload, "which has 3 values");
+  expect_reported(wire::ReduceT{}, {}, "for another placement");
+  expect_reported(wire::ProbeT{{}, {MemberId{9}}}, {}, "helpers that are in the view");
+  expect_reported(wire::EchoT{{}, true}, payload, "no probe is under way");
+  expect_reported(wire::DataT{{}, wire::Purpose::Relay}, payload, "bad Data");
   expect_reported(wire::DataT{}, payload, "bad Data");
   expect_reported(wire::FetchT{{}, wire::Purpose::Model, 0, {{7, wire::Slot::Weights}}}, {},
                   "bad Fetch");

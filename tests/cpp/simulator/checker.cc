@@ -4,6 +4,32 @@
 
 namespace shoal::sim {
 
+void Checker::on_sent(const wire::ViewT& view, const Message& message) {
+  if (const auto* placement = message.body.AsPlacement()) {
+    auto& [serial, routes] = routes_[message.view];
+    if (std::exchange(serial, placement->serial) == placement->serial) return;
+    const wire::CharterT charter = scenario_.charter();
+    routes = {std::make_shared<const engine::Topology>(view), charter, engine::Layout(charter),
+              *placement};
+  } else if (const auto* order = message.body.AsReduce(); order != nullptr && order->applied) {
+    attempts_[order->attempt] = {*order->applied, routes_.at(message.view).second};
+  } else if (const auto* notice = message.body.AsNotice()) {
+    if (notice->text.find("is skipped") != std::string::npos)
+      check_blame(message.view, notice->text);
+  }
+}
+
+void Checker::check_blame(std::uint64_t view, const std::string& notice) const {
+  // An attempt's number begins with its view's.
+  const Attempt& attempt = std::prev(attempts_.lower_bound((view + 1) << 40))->second;
+  const auto culprit = std::ranges::find_if(attempt.applied.shares, [&](const auto& share) {
+    return share.begin <= scenario_.poisoned && scenario_.poisoned < share.end;
+  });
+  require(culprit != attempt.applied.shares.end() &&
+              notice.ends_with(fmt::format("p0 is not finite on worker {}", culprit->worker)),
+          "the wrong worker is blamed: {}", notice);
+}
+
 void Checker::on_step(const wire::RecordedT& recorded) {
   const std::uint64_t step = steps();
   require(recorded.step == step + 1, "step {} was recorded after step {}", recorded.step, step);
@@ -19,13 +45,20 @@ void Checker::on_step(const wire::RecordedT& recorded) {
   }
   require(next == end, "step {} ends at sample {}, not {}", step, next, end);
   Model model = history_.back();
-  model.step(scenario_, step, recorded.shares);
+  // A step is tried again only if no survivor had committed it, so the last attempt is the one.
+  const auto attempt = std::find_if(attempts_.rbegin(), attempts_.rend(), [&](const auto& entry) {
+    return entry.second.applied.step == recorded.step;
+  });
+  require(attempt != attempts_.rend(), "step {} was never prepared", step);
+  model.step(scenario_, step, recorded.shares, attempt->second.routes);
   history_.push_back(std::move(model));
 }
 
 void Checker::go_back_to(std::uint64_t step) {
   require(step <= steps(), "a snapshot has step {}, which was never recorded", step);
   history_.resize(step + 1, history_.front());
+  routes_.clear();
+  attempts_.clear();
   final_weights_.clear();
   final_states_.clear();
   leaders_ = 0;

@@ -26,6 +26,9 @@ class Checker {
  public:
   explicit Checker(const Scenario& scenario) : scenario_(scenario), history_{Model(scenario)} {}
 
+  // Sees every message that a member sends, to learn each step's routes and whom a NaN is blamed
+  // on.
+  void on_sent(const wire::ViewT& view, const Message& message);
   // Steps come in order, and each takes the next batch exactly once.
   void on_step(const wire::RecordedT& recorded);
   // The job starts again from a snapshot of this step.
@@ -43,7 +46,17 @@ class Checker {
   [[nodiscard]] std::uint64_t steps() const { return history_.size() - 1; }
 
  private:
+  struct Attempt {
+    wire::AppliedT applied;
+    engine::Routes routes;
+  };
+
+  void check_blame(std::uint64_t view, const std::string& notice) const;
+
   const Scenario& scenario_;
+  std::map<std::uint64_t, std::pair<std::uint64_t, engine::Routes>>
+      routes_;  // by view, with serial
+  std::map<std::uint64_t, Attempt> attempts_;
   std::vector<Model> history_;
   std::vector<Model> final_weights_;
   std::vector<Model> final_states_;

@@ -7,6 +7,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// A chunk takes 0.2 ms.
+constexpr double kUsualSpeed = 80e3;
+
 store::MembershipOptions options_for(const Scenario& scenario, const Disk& disk, Agenda& chance) {
   return {.resume = disk.newest,
           .redundancy = scenario.redundancy,
@@ -15,7 +18,7 @@ store::MembershipOptions options_for(const Scenario& scenario, const Disk& disk,
           .gather_time = 2s,
           .silence = 1s,
           .snapshots = true,
-          .snapshot_every = chance.between(50ms, 2s)};
+          .snapshot_every = scenario.calm ? 1h : chance.between(50ms, 2s)};
 }
 
 }  // namespace
@@ -28,9 +31,15 @@ Cluster::Cluster(const Scenario& job, std::uint64_t seed, Checker& judge, Disk& 
       disk(files),
       tally(counts),
       trace_(trace),
-      usual_delay_(agenda.between(50us, 4ms)),
+      usual_delay_(job.calm ? 100us : agenda.between(50us, 4ms)),
       shared_memory_(agenda.one_in(2)),
-      membership_(options_for(job, files, agenda), *this, *this) {}
+      membership_(options_for(job, files, agenda), *this, *this),
+      sending_until_(job.hosts),
+      receiving_until_(job.hosts) {
+  for (unsigned host = 0; host < job.hosts; ++host) {
+    speeds.push_back(!job.calm && agenda.one_in(5) ? kUsualSpeed / 20 : kUsualSpeed);
+  }
+}
 
 void Cluster::note(const std::string& what) {
   ++tally[what];
@@ -54,12 +63,26 @@ void Cluster::spawn(bool worker) {
   processes.back()->start();
 }
 
+// When a payload has got through both hosts' links, each of which carries one at a time.
+Time Cluster::pass_links(std::size_t from, std::size_t to, std::size_t bytes) {
+  if (bytes == 0 || processes[from]->host() == processes[to]->host()) return now();
+  const auto occupy = [&](std::vector<Time>& until, std::size_t process) {
+    const std::size_t host = processes[process]->host();
+    const Duration length = from_seconds(static_cast<double>(bytes) / speeds[host]);
+    return until[host] = std::max(until[host], now()) + length;
+  };
+  return std::max(occupy(sending_until_, from), occupy(receiving_until_, to));
+}
+
 // Each link keeps its order, and nothing else does: any message may overtake those of other links.
-void Cluster::carry(std::size_t from, std::size_t to, std::function<void()> arrive) {
+void Cluster::carry(std::size_t from, std::size_t to, std::function<void()> arrive,
+                    std::size_t bytes) {
   Link& link = links_[{from, to}];
 
-  const Duration most = from == to ? 20us : agenda.one_in(60) ? 60ms : usual_delay_;
-  Time when = now() + agenda.between(1us, most);
+  const Duration most = from == to                            ? 20us
+                        : !scenario.calm && agenda.one_in(60) ? 60ms
+                                                              : usual_delay_;
+  Time when = pass_links(from, to, bytes) + agenda.between(1us, most);
   if (from != to) when = std::max({when, cut_until_[from], cut_until_[to]});
   link.last_arrival = when = std::max(when, link.last_arrival);
   agenda.at(when, [&link, when, arrive = std::move(arrive)] {
@@ -71,6 +94,11 @@ void Cluster::carry(std::size_t from, std::size_t to, std::function<void()> arri
 // an array that its sender reuses too early spoils the result.
 void Cluster::send(std::size_t from, std::size_t to, MemberId addressee, const Message& message,
                    Bytes payload) {
+  if (on_sent) on_sent(from, to, message, payload.size());
+  if (message.body.type == wire::Body::Partial && !payload.empty()) ++tally["partial sums"];
+  if (const auto* fetch = message.body.AsFetch()) {
+    if (fetch->purpose == wire::Purpose::Relay && fetch->relayed_by != 0) ++tally["second relays"];
+  }
   if (crashed_.contains(to) && crashed_[to]) tell_link_lost(from, addressee, 1ms);
   if (broken_.contains({message.from, addressee})) return;
   const auto copy_of = [](Bytes bytes) {
@@ -80,16 +108,19 @@ void Cluster::send(std::size_t from, std::size_t to, MemberId addressee, const M
   const auto* data = message.body.AsData();
   const bool short_lived = data != nullptr && data->purpose == wire::Purpose::Replica;
   const net::Payload sent = short_lived ? copy_of(payload) : net::Payload{payload, nullptr};
-  carry(from, to, [=, this, process = processes[to].get()] {
+  const bool in_place =
+      from == to || (shared_memory_ && processes[from]->host() == processes[to]->host());
+  const auto arrive = [=, this, process = processes[to].get()] {
     process->run([=, this] {
       trace(from, to, message);
-      process->member().on_message(message,
-                                   shared_memory_ || from == to ? sent : copy_of(sent.bytes));
+      process->member().on_message(message, in_place ? sent : copy_of(sent.bytes));
     });
-  });
+  };
+  carry(from, to, arrive, payload.size());
 }
 
 void Cluster::send_to_store(std::size_t from, const Message& message) {
+  if (on_sent) on_sent(from, kStore, message, 0);
   carry(from, kStore, [=, this] {
     trace(from, kStore, message);
     membership_.on_message(net::LinkId{from}, message);
@@ -150,9 +181,20 @@ void Cluster::break_link(std::size_t a, std::size_t b) {
   }
 }
 
-int Cluster::losses_to_spare() const {
-  const auto doomed = [&](const auto& process) { return process->doomed_until > now(); };
-  return spare_ - static_cast<int>(std::ranges::count_if(processes, doomed));
+// Chunks may be moving, so a host that is hit again counts again.
+bool Cluster::can_spare(std::span<const std::size_t> victims) const {
+  const auto count_domains = [&](std::span<const std::size_t> lost) {
+    std::set<std::size_t> domains;
+    for (const std::size_t index : lost) {
+      domains.insert(health_.domain == "host" ? processes[index]->host() : index);
+    }
+    return domains.size();
+  };
+  std::vector<std::size_t> lost = lost_since_health_;
+  for (std::size_t index = 0; index < processes.size(); ++index) {
+    if (processes[index]->doomed_until > now()) lost.push_back(index);
+  }
+  return count_domains(lost) + count_domains(victims) <= health_.spare_losses;
 }
 
 void Cluster::wake_at(Time when) {
@@ -185,18 +227,20 @@ void Cluster::on_left(const wire::MemberInfoT& member, bool warned, const std::s
   note(warned ? "hand-overs" : processes[index]->ended() ? "deaths" : "fencings");
   if (trace_) fmt::print("process {} left: {}\n", index, reason);
   processes[index]->doomed_until = {};
-  if (!warned) --spare_;
+  if (!warned) lost_since_health_.push_back(index);
 }
 
 void Cluster::on_notice(const wire::NoticeT& notice) {
   const auto says = [&](const char* words) { return notice.text.find(words) != std::string::npos; };
   gave_up_saving |= says("are not saved");
-  require(!notice.warning || says("is let go") || says("are not saved"), "a member warned: {}",
-          notice.text);
+  require(!notice.warning || says("is let go") || says("are not saved") || says("is skipped"),
+          "a member warned: {}", notice.text);
 }
 
 void Cluster::on_health(const wire::HealthT& health) {
-  spare_ = static_cast<int>(health.spare_losses);
+  health_ = health;
+  lost_since_health_.clear();
+  if (std::ranges::any_of(health.holdings, &wire::HoldingT::sits_out)) ++tally["sittings out"];
 }
 
 }  // namespace shoal::sim

@@ -42,8 +42,10 @@ class Cluster : private store::MembershipHost, private store::Observer {
   void break_link(std::size_t a, std::size_t b);
   void halt() { membership_.halt(); }
 
-  // How many more members can be lost just now without losing state.
-  [[nodiscard]] int losses_to_spare() const;
+  // Whether these processes can be lost just now without losing state.
+  [[nodiscard]] bool can_spare(std::span<const std::size_t> victims) const;
+  // The store's latest word on the members' parts and links.
+  [[nodiscard]] const wire::HealthT& health() const { return health_; }
   [[nodiscard]] const std::optional<wire::VerdictT>& verdict() const { return verdict_; }
 
   void send(std::size_t from, std::size_t to, MemberId addressee, const Message& message,
@@ -59,15 +61,20 @@ class Cluster : private store::MembershipHost, private store::Observer {
   Tally& tally;
   std::vector<std::unique_ptr<Process>> processes;
   bool gave_up_saving = false;
+  // Of each host's link, in bytes a second.
+  std::vector<double> speeds;
+  // Called with the ends and the payload's size of each message that a member sends.
+  std::function<void(std::size_t, std::size_t, const Message&, std::size_t)> on_sent;
+  static constexpr std::size_t kStore = ~std::size_t{0};
 
  private:
-  static constexpr std::size_t kStore = ~std::size_t{0};
   struct Link {
     Time last_arrival{};
     Time drops_from = kNever;  // what would arrive from then on is lost
   };
 
-  void carry(std::size_t from, std::size_t to, std::function<void()> arrive);
+  void carry(std::size_t from, std::size_t to, std::function<void()> arrive, std::size_t bytes = 0);
+  [[nodiscard]] Time pass_links(std::size_t from, std::size_t to, std::size_t bytes);
   void tell_link_lost(std::size_t process, MemberId peer, Duration delay);
   void trace(std::size_t from, std::size_t to, const Message& message) const;
 
@@ -92,7 +99,10 @@ class Cluster : private store::MembershipHost, private store::Observer {
   std::set<std::pair<MemberId, MemberId>> broken_;  // until the sender finds out
   std::map<std::size_t, Time> cut_until_;
   std::map<std::size_t, bool> crashed_;  // whether others notice
-  int spare_ = 0;
+  std::vector<Time> sending_until_;      // by host
+  std::vector<Time> receiving_until_;
+  wire::HealthT health_;
+  std::vector<std::size_t> lost_since_health_;
   int workers_spawned_ = 0;
   std::optional<wire::VerdictT> verdict_;
 };

@@ -82,12 +82,19 @@ class Launch {
     const bool nobody_leaves = count_living([](const Process& p) { return p.signalled; }) == 0;
     const unsigned staying =
         count_living([](const Process& p) { return !p.signalled && p.id() != MemberId::Store; });
-    const bool enough_stay = staying > cluster_.scenario.redundancy + 1;
-    const bool may_lose = cluster_.scenario.reckless ||
-                          (cluster_.losses_to_spare() > 0 && (nobody_leaves || enough_stay));
+    const bool enough_stay =
+        cluster_.scenario.hosts == 1 && staying > cluster_.scenario.redundancy + 1;
+    const auto can_lose = [&](std::span<const std::size_t> victims) {
+      return cluster_.scenario.reckless ||
+             (cluster_.can_spare(victims) && (nobody_leaves || enough_stay));
+    };
+    const bool may_lose = can_lose({&victim, 1});
+    std::vector<std::size_t> neighbours = alive;
+    std::erase_if(neighbours,
+                  [&](auto i) { return cluster_.processes[i]->host() != process.host(); });
     const Duration outage = chance_.between(10ms, 3s);
 
-    const std::uint64_t kind = chance_.between(0, may_lose ? 11 : 4);
+    const std::uint64_t kind = chance_.between(0, may_lose ? 13 : 4);
     if (kind <= 1) {
       cluster_.note("joins");
       cluster_.spawn(!chance_.one_in(5));
@@ -112,6 +119,23 @@ class Launch {
       kind == 9 ? process.freeze(outage) : cluster_.cut_off(victim, outage);
     } else if (kind == 11) {
       break_a_link(victim, alive[chance_.between(0, alive.size() - 1)]);
+    } else if (kind >= 12 && cluster_.scenario.hosts > 1 && can_lose(neighbours)) {
+      lose_host(neighbours, outage);
+    }
+  }
+
+  void lose_host(std::span<const std::size_t> victims, Duration outage) {
+    const std::uint64_t way = chance_.between(0, 2);
+    cluster_.note(way == 0 ? "hosts cut off" : "hosts crashed");
+    for (const std::size_t victim : victims) {
+      if (way == 0) {
+        Time& doomed = cluster_.processes[victim]->doomed_until;
+        doomed = std::max(doomed, chance_.now() + outage + 1s);
+        cluster_.cut_off(victim, outage);
+      } else {
+        cluster_.crash(victim, way == 1);
+        chance_.after(chance_.between(0ms, 300ms), [this] { cluster_.spawn(true); });
+      }
     }
   }
 

@@ -9,19 +9,26 @@ namespace {
 
 using namespace std::chrono_literals;
 
-wire::MemberInfoT info_for(Agenda& chance, std::size_t index, int worker) {
+wire::MemberInfoT info_for(Cluster& cluster, std::size_t index, std::size_t host, int worker) {
+  Agenda& chance = cluster.agenda;
   wire::MemberInfoT info;
   info.address = std::to_string(index);
   info.worker = worker;
-  info.host = "host";
-  info.capacity = chance.one_in(4) ? static_cast<double>(chance.between(1, 4)) : 1;
+  info.host = "host" + std::to_string(host);
+  if (!cluster.scenario.calm && chance.one_in(4)) {
+    info.capacity = static_cast<double>(chance.between(1, 4));
+  }
   return info;
 }
 
 }  // namespace
 
 Process::Process(Cluster& cluster, std::size_t index, int worker)
-    : cluster_(cluster), index_(index), member_(*this, info_for(cluster.agenda, index, worker)) {
+    : cluster_(cluster),
+      index_(index),
+      host_(cluster.scenario.calm ? index % cluster.scenario.hosts
+                                  : cluster.agenda.between(0, cluster.scenario.hosts - 1)),
+      member_(*this, info_for(cluster, index, host_, worker)) {
   if (worker < 0) return;
   script_.emplace(
       cluster.scenario, cluster.agenda, cluster.checker, member_.worker(), index,
@@ -55,11 +62,12 @@ void Process::freeze(Duration time) {
 Time Process::now() const { return cluster_.agenda.now(); }
 
 void Process::send(MemberId to, const Message& message, Bytes payload) {
+  cluster_.checker.on_sent(view_, message);
   if (to == MemberId::Store) return cluster_.send_to_store(index_, message);
-  const auto process = processes_.find(to);
-  require(process != processes_.end(), "a {} went to a member that is not in the view",
-          wire::EnumNameBody(message.body.type));
-  cluster_.send(index_, process->second, to, message, payload);
+  const auto process = std::ranges::lower_bound(view_.members, to, {}, &wire::MemberInfoT::id);
+  require(process != view_.members.end() && process->id == to,
+          "a {} went to a member that is not in the view", wire::EnumNameBody(message.body.type));
+  cluster_.send(index_, std::stoul(process->address), to, message, payload);
 }
 
 void Process::wake_at(Time when) {
@@ -80,9 +88,7 @@ void Process::parallel(std::size_t count, const std::function<void(std::size_t)>
 void Process::use_view(const wire::ViewT& view) {
   id_ = view.you;
   if (id_ == MemberId::Store) doomed_until = {};
-  processes_.clear();
-  for (const wire::MemberInfoT& member : view.members)
-    processes_[member.id] = std::stoul(member.address);
+  view_ = view;
 }
 
 void Process::save(MemberId /*writer*/, engine::SnapshotPart part) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <optional>
 
 #include "engine/member.h"
@@ -23,6 +22,7 @@ class Process : public engine::Host {
   void end() { ended_ = true; }
 
   [[nodiscard]] bool ended() const { return ended_; }
+  [[nodiscard]] std::size_t host() const { return host_; }
   [[nodiscard]] MemberId id() const { return id_; }
   [[nodiscard]] engine::Member& member() { return member_; }
   [[nodiscard]] std::optional<Script>& script() { return script_; }
@@ -51,11 +51,12 @@ class Process : public engine::Host {
 
   Cluster& cluster_;
   std::size_t index_;
+  std::size_t host_;
   net::Arena arena_;
   engine::Member member_;
   std::optional<Script> script_;
   MemberId id_ = MemberId::Store;
-  std::map<MemberId, std::size_t> processes_;
+  wire::ViewT view_;
   Time next_wake_ = kNever;
   bool frozen_ = false;
   bool ended_ = false;

@@ -24,7 +24,7 @@ Script::Script(const Scenario& scenario, Agenda& chance, Checker& checker, engin
       process_(process),
       later_(std::move(later)),
       model_(scenario),
-      sample_time_(chance.between(200us, chance.one_in(5) ? 40ms : 4ms)) {
+      sample_time_(scenario.calm ? 4ms : chance.between(200us, chance.one_in(5) ? 40ms : 4ms)) {
   for (const std::uint64_t size : scenario.sizes) sums_.emplace_back(size);
   for (std::uint32_t i = 0; i < sums_.size(); ++i) {
     worker_.bind(i, scenario.replicated ? sums_[i] : model_.parameters[i][Slot::Weights]);
@@ -152,7 +152,8 @@ void Script::on_share(const engine::Delivery& delivery) {
 
   const auto& claims = delivery.ledger->claims;
   request_.round = loaded_->step / kStepsBetweenClaims;
-  if (request_.round <= (claims.empty() ? 0 : claims[0].interval)) return run_share();
+  const bool claimed = request_.round <= (claims.empty() ? 0 : claims[0].interval);
+  if (claimed || scenario_.calm) return run_share();
   request_.key = "every";
   ask(Ask::Claim);
 }
@@ -161,13 +162,15 @@ void Script::run_share() {
   auto room = std::ranges::find_if(rooms_, [&](const Room& r) { return r.turn < share_.turn(); });
   if (room == rooms_.end()) room = rooms_.insert(room, {0, sums_});
   room->turn = share_.turn();
-  if (chance_.one_in(40)) sample_time_ = chance_.between(200us, 10ms);
+  if (!scenario_.calm && chance_.one_in(40)) sample_time_ = chance_.between(200us, 10ms);
   const Duration time = sample_time_ * (share_.end() - share_.begin()) + std::exchange(hang_, {});
 
   // Rubbish that is pushed during backward must never count, whether it is replaced or withdrawn.
-  const auto index = static_cast<std::uint32_t>(chance_.between(0, sums_.size() - 1));
-  std::ranges::fill(room->gradients[index], 1e6F);
-  worker_.push(share_.id(), {index, room->gradients[index]});
+  if (!scenario_.calm) {
+    const auto index = static_cast<std::uint32_t>(chance_.between(0, sums_.size() - 1));
+    std::ranges::fill(room->gradients[index], 1e6F);
+    worker_.push(share_.id(), {index, room->gradients[index]});
+  }
   in_piece_ = true;
   later_(time, [this, &filled = *room, time] { seal(filled, time); });
 }

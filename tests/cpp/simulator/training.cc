@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/kernels.h"
+#include "simulator/checker.h"
 
 namespace shoal::sim {
 namespace {
@@ -13,6 +14,54 @@ using wire::Slot;
 constexpr std::uint32_t kChunkElements = 4;
 constexpr double kClipNorm = 2;
 constexpr double kDecay = 0.9;
+
+struct Contribution {
+  std::uint32_t host = 0;
+  Values gradient;
+  float scale = 1;
+};
+
+// The sum of one chunk, in the order that docs/architecture.md promises.
+class ChunkSum {
+ public:
+  ChunkSum(const engine::Routes& routes, std::uint32_t chunk, const engine::Chunk& place,
+           std::span<const Contribution> all, bool deterministic)
+      : routes_(routes), chunk_(chunk), place_(place), all_(all), deterministic_(deterministic) {}
+
+  Values take() {
+    Values sum = at(routes_.topology().host_of(routes_.owner(chunk_)), true);
+    require(used_ == all_.size(), "chunk {} sums {} of {} shares", chunk_, used_, all_.size());
+    return sum;
+  }
+
+ private:
+  // Empty if there is nothing to add there.
+  // NOLINTNEXTLINE(misc-no-recursion): as deep as a tree of hosts.
+  Values at(std::uint32_t host, bool is_root) {
+    std::vector<kernels::Term> terms;
+    for (const Contribution& share : all_) {
+      const bool direct = deterministic_ || routes_.is_direct(share.host);
+      if (direct ? !is_root : share.host != host) continue;
+      terms.push_back({share.gradient.data() + place_.offset, share.scale});
+      ++used_;
+    }
+    std::vector<Values> partials;
+    for (const std::uint32_t child : routes_.children(chunk_, host)) {
+      if (partials.emplace_back(at(child, false)).empty()) continue;
+      terms.push_back({partials.back().data(), 1});
+    }
+    Values sum(terms.empty() ? 0 : place_.size);
+    kernels::weighted_sum(terms, sum);
+    return sum;
+  }
+
+  const engine::Routes& routes_;
+  std::uint32_t chunk_;
+  engine::Chunk place_;
+  std::span<const Contribution> all_;
+  bool deterministic_;
+  std::size_t used_ = 0;
+};
 
 }  // namespace
 
@@ -35,6 +84,12 @@ Scenario::Scenario(Agenda& chance)
   const std::uint64_t largest = chance.one_in(6) ? 120 : 14;
   sizes.resize(chance.between(2, 5));
   for (std::uint64_t& size : sizes) size = chance.between(1, largest);
+  if (!chance.one_in(3)) {
+    hosts = chance.between(2, chance.one_in(2) ? 3 : 8);
+    workers += chance.between(0, 3);
+    fan_in = chance.between(0, 2);
+  }
+  if (chance.one_in(5)) poisoned = chance.between(0, samples - 1);
 }
 
 wire::CharterT Scenario::charter() const {
@@ -46,6 +101,7 @@ wire::CharterT Scenario::charter() const {
   charter.replicated = replicated;
   charter.deterministic = deterministic;
   charter.chunk_elements = kChunkElements;
+  charter.fan_in = fan_in;
   charter.clip_norm = kClipNorm;
   charter.ema_decay = averaged ? kDecay : 0;
   return charter;
@@ -82,6 +138,7 @@ std::optional<Values> Scenario::gradient(std::uint32_t parameter, const Values& 
       const auto target = static_cast<float>((sample * 7 + i * 3 + step) % 13) / 6 - 1;
       mean[i] += (weights[i] - target) / static_cast<float>(end - begin);
     }
+    if (parameter == 0 && sample == poisoned && step < steps_in_epoch()) mean.back() = NAN;
   }
   return used ? std::optional(mean) : std::nullopt;
 }
@@ -115,31 +172,32 @@ void Model::update(std::uint32_t index, const Values& gradient, float scale,
 }
 
 void Model::step(const Scenario& scenario, std::uint64_t step,
-                 const std::vector<wire::AppliedShareT>& shares) {
+                 const std::vector<wire::AppliedShareT>& shares, const engine::Routes& routes) {
+  const engine::Layout layout(scenario.charter());
   const auto samples = static_cast<double>(shares.back().end - shares.front().begin);
   std::vector<Values> sums(parameters.size());
   double squares = 0;
   for (std::uint32_t index = 0; index < parameters.size(); ++index) {
-    std::vector<Values> gradients;
-    std::vector<kernels::Term> terms;
+    std::vector<Contribution> all;
     for (const wire::AppliedShareT& share : shares) {
       auto gradient =
           scenario.gradient(index, parameters[index][Slot::Weights], step, share.begin, share.end);
       if (!gradient) continue;
       const auto scale = static_cast<float>(static_cast<double>(share.end - share.begin) / samples);
-      terms.push_back({gradients.emplace_back(std::move(*gradient)).data(), scale});
+      all.push_back({routes.topology().host_of(share.member), std::move(*gradient), scale});
     }
-    if (terms.empty()) continue;
-    Values& sum = sums[index] = Values(scenario.sizes[index]);
-    kernels::weighted_sum(terms, sum);
-    for (std::size_t at = 0; at < sum.size(); at += kChunkElements) {
-      const std::size_t size = std::min<std::size_t>(kChunkElements, sum.size() - at);
-      squares += kernels::sum_of_squares({sum.data() + at, size});
-    }
+    if (all.empty()) continue;
+    layout.for_chunks(index, [&](std::uint32_t chunk) {
+      const Values sum =
+          ChunkSum(routes, chunk, layout.chunk(chunk), all, scenario.deterministic).take();
+      squares += kernels::sum_of_squares(sum);
+      sums[index].insert(sums[index].end(), sum.begin(), sum.end());
+    });
   }
   const auto scale = static_cast<float>(std::min(1.0, kClipNorm / (std::sqrt(squares) + 1e-6)));
   for (std::uint32_t index = 0; index < parameters.size(); ++index) {
-    if (!sums[index].empty()) update(index, sums[index], scale, scenario.group(step));
+    if (!sums[index].empty() && std::isfinite(squares))
+      update(index, sums[index], scale, scenario.group(step));
     if (scenario.averaged) {
       kernels::move_average(parameters[index][Slot::Average], parameters[index][Slot::Weights],
                             kDecay);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/layout.h"
+#include "engine/routes.h"
 #include "engine/wire.h"
 #include "simulator/agenda.h"
 
@@ -34,6 +35,14 @@ struct Scenario {
   std::uint64_t largest_piece;
   std::uint64_t unfreeze_at;
   std::vector<std::uint64_t> sizes;
+  // Each process starts on one of this many hosts.
+  unsigned hosts = 1;
+  // The charter's, so that a few hosts are enough for trees.
+  unsigned fan_in = 0;
+  // The sample that makes the first parameter's gradient not finite, in the first epoch.
+  std::optional<std::uint64_t> poisoned;
+  // For measuring: members and links are alike, hosts fill up in turn, and scripts only train.
+  bool calm = false;
 
   [[nodiscard]] wire::CharterT charter() const;
   [[nodiscard]] wire::EnterT enter(std::uint64_t epoch) const;
@@ -66,7 +75,7 @@ struct Model {
               const wire::GroupT& group);
   // One step on the shares that the store was told of, bit for bit as the servers should take it.
   void step(const Scenario& scenario, std::uint64_t step,
-            const std::vector<wire::AppliedShareT>& shares);
+            const std::vector<wire::AppliedShareT>& shares, const engine::Routes& routes);
 
   [[nodiscard]] std::vector<std::byte> to_bytes() const;
   void from_bytes(Bytes bytes);

@@ -1,0 +1,84 @@
+// The ways that a chunk's gradient takes to its owner, and its weights back. Every member works
+// them out alike from the view and the placement. Pure.
+//
+// For each chunk each host has a *delegate*: its holder of the chunk if it has one, and else one of
+// its members. The delegate adds up the host's shares and sends one *partial* sum to the delegate
+// of its *parent* host, and it fetches the weights from there once for the whole host.
+//
+// The parent is the owner's host, unless the job has many more hosts than the model has chunks.
+// Owners would then take in more the larger the job is, so the hosts form a tree for each chunk,
+// and the trees' inner nodes are spread over the hosts.
+//
+// A *direct* host sums nothing. Its workers push to the owners, which can begin during backward.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "engine/layout.h"
+#include "engine/topology.h"
+
+namespace shoal::engine {
+
+// A chunk that a member sums.
+struct Duty {
+  std::uint32_t chunk = 0;
+  MemberId parent = MemberId::Store;  // the store if the member is the owner
+  std::vector<MemberId> children;     // whose partial sums it adds, in this order
+};
+
+class Routes {
+ public:
+  // No chunk has a holder.
+  Routes() = default;
+  // Throws shoal::Error if the placement does not fit the rest.
+  Routes(std::shared_ptr<const Topology> topology, const wire::CharterT& charter,
+         const Layout& layout, const wire::PlacementT& placement);
+
+  [[nodiscard]] const Topology& topology() const { return *topology_; }
+  // The chunk's owner, then its mirrors.
+  [[nodiscard]] std::span<const MemberId> holders(std::uint32_t chunk) const;
+  // The store if the chunk has no holder.
+  [[nodiscard]] MemberId owner(std::uint32_t chunk) const;
+  [[nodiscard]] bool holds(MemberId member, std::uint32_t chunk) const;
+
+  [[nodiscard]] bool is_direct(std::uint32_t host) const;
+  // Where the host's workers push the chunk. The store if it has no holder.
+  [[nodiscard]] MemberId collector(std::uint32_t chunk, std::uint32_t host) const;
+  // Sums for other members come first, and go to each of them in turn, so that no link idles.
+  [[nodiscard]] std::vector<Duty> duties(MemberId member) const;
+
+  // The rest is for chunks that have a holder.
+
+  [[nodiscard]] MemberId delegate(std::uint32_t chunk, std::uint32_t host) const;
+  // The delegate of the host's parent. The host is not the owner's.
+  [[nodiscard]] MemberId upstream(std::uint32_t chunk, std::uint32_t host) const;
+  // The hosts that send this one a partial sum, in the order in which they are added.
+  [[nodiscard]] std::vector<std::uint32_t> children(std::uint32_t chunk, std::uint32_t host) const;
+  // Whom the host's workers ask for the weights.
+  [[nodiscard]] MemberId source(std::uint32_t chunk, std::uint32_t host) const;
+  // A holder on the host if there is one, and else the owner.
+  [[nodiscard]] MemberId nearest_holder(std::uint32_t chunk, std::uint32_t host) const;
+
+ private:
+  void plant_trees(const wire::CharterT& charter, const Layout& layout);
+  [[nodiscard]] bool has_trees() const { return !first_places_.empty(); }
+  [[nodiscard]] bool acts_as_one(std::uint32_t host) const;
+  [[nodiscard]] std::uint32_t root(std::uint32_t chunk) const { return hosts_[starts_[chunk]]; }
+  [[nodiscard]] std::uint64_t place_of(std::uint32_t chunk, std::uint32_t host) const;
+  [[nodiscard]] std::uint32_t host_at(std::uint32_t chunk, std::uint64_t place) const;
+
+  std::shared_ptr<const Topology> topology_;
+  std::vector<std::uint32_t> starts_;
+  std::vector<MemberId> holders_;
+  std::vector<std::uint32_t> hosts_;  // of the holders
+  bool deterministic_ = false;
+  // A tree is a heap with the owner's host at place 0. The other hosts follow in a ring, which
+  // each chunk enters at a different point.
+  std::uint64_t fan_in_ = 0;
+  std::vector<std::uint32_t> first_places_;
+};
+
+}  // namespace shoal::engine
