@@ -26,11 +26,11 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 # Each part uses only the parts before it.
-foreach(part base kernels coding net etcd sync engine store runtime platform jobs cli)
+foreach(part base kernels coding net etcd sync engine store runtime meeting platform jobs cli)
   add_subdirectory(src/${part})
 endforeach()
 shoal_tests(simulator shoal_store)
-shoal_control_code(shoal_engine shoal_store shoal_runtime shoal_cli simulator_test)
+shoal_control_code(shoal_engine shoal_store shoal_runtime shoal_meeting shoal_cli simulator_test)
 shoal_control_code(shoal_jobs jobs_test)
 if(SHOAL_TESTS)
   add_subdirectory(tests/cluster/probes)

@@ -3,7 +3,9 @@
 from shoal._data import Batches
 from shoal._errors import Error, UsageError
 from shoal._job import Job
+from shoal._launch import choose_device as _choose_device
 
 Batches.__module__ = Job.__module__ = __name__
+_choose_device()
 
 __all__ = ["Batches", "Error", "Job", "UsageError"]

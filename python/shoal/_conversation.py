@@ -2,7 +2,9 @@
 script's objects at the step of each answer."""
 
 import sys
+import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NoReturn
 
 from shoal import _core
@@ -10,6 +12,7 @@ from shoal._checkpoint import Checkpoints, Resumed
 from shoal._core import Answer, Ask, Load, Outcome, Reply
 from shoal._errors import Error
 from shoal._launch import Launch
+from shoal._model import frozen_path
 from shoal._options import Options
 from shoal._schedule import epoch_of
 from shoal._shared_state import SharedState
@@ -20,6 +23,7 @@ NO_LIMIT = 2**64 - 1
 _RESUMABLE_STATUS = 75
 # Python runs signal handlers only between waits.
 _WAIT_SECONDS = 0.1
+_SECONDS_TO_FETCH = 3600
 _CHORES = (Reply.Found, Reply.Seed, Reply.Donate, Reply.Follow)
 
 
@@ -138,10 +142,19 @@ class Conversation:
         self._started = True
         self._resumed = None
         if ledger.frozen != self._frozen:
+            self._wait_for_file(frozen_path(self.launch.run_dir, ledger.frozen))
             self.parts.model.load_frozen(
                 self.launch.run_dir, ledger.frozen, held_parameters(ledger)
             )
         self.parts.schedule.adopt_schedulers(ledger.schedule)
+
+    def _wait_for_file(self, path: Path) -> None:
+        """The launcher may still be fetching it from another host."""
+        deadline = time.monotonic() + _SECONDS_TO_FETCH
+        while not path.exists() and time.monotonic() < deadline:
+            if isinstance(event := self.engine.wait(_WAIT_SECONDS), _core.Exit):
+                self._exit = event
+                _raise_for(event)
 
     def adopt_schedule(self, wanted: Callable[[int], bool]) -> bool:
         """Takes on the job's groups and schedulers, if `wanted` of the epoch that they are from."""

@@ -188,10 +188,7 @@ class Engine:
     footprint: int  # bytes of tensor memory taken from the system
     def __init__(
         self,
-        store: str,
-        token: str,
-        run_dir: str,
-        shared_memory: bool,
+        variables: dict[str, bytes],
         worker: int,
         threads: int,
         leave_signals: list[int],

@@ -82,7 +82,7 @@ class Job:
             scheduler_interval, clip_grad_norm, piece_multiple, ema_decay, deterministic, seed
         )
         if _launched:
-            raise UsageError("a script under `shoal run` can make one Job, and this is its second")
+            raise UsageError("a script with a launcher can make one Job, and this is its second")
         for earlier in list(_alone):
             if earlier._assembly.overlaps(model, optimizer):
                 _alone.discard(earlier)

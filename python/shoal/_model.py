@@ -182,14 +182,14 @@ class Model:
                 tensors[self.names[index]] = parameter
         if not tensors:
             return 0
-        partial = _frozen_path(run_dir, 0).with_suffix(f".{os.getpid()}.tmp")
+        partial = frozen_path(run_dir, 0).with_suffix(f".{os.getpid()}.tmp")
         try:
             safetensors.torch.save_file(_unshared(tensors), partial)
             with partial.open("rb") as file:
                 os.fsync(file.fileno())
             size = partial.stat().st_size
             number = _core.fingerprint(torch.from_file(str(partial), size=size, dtype=torch.uint8))
-            partial.replace(_frozen_path(run_dir, number))
+            partial.replace(frozen_path(run_dir, number))
         except (OSError, safetensors.SafetensorError) as error:
             partial.unlink(missing_ok=True)
             raise Error(f"cannot write the frozen weights in {run_dir}: {error}") from error
@@ -199,7 +199,7 @@ class Model:
     def load_frozen(self, run_dir: str, number: int, trained: set[int]) -> None:
         if number == 0:
             return
-        path = _frozen_path(run_dir, number)
+        path = frozen_path(run_dir, number)
         try:
             with safetensors.safe_open(path, "pt") as file:
                 for index, parameter in enumerate(self.parameters):
@@ -213,7 +213,7 @@ class Model:
         self._differing = set(range(len(self.shadows)))
 
 
-def _frozen_path(run_dir: str, number: int) -> Path:
+def frozen_path(run_dir: str, number: int) -> Path:
     return Path(run_dir) / f"frozen-{number:016x}.safetensors"
 
 

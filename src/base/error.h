@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <stdexcept>
+#include <string>
 #include <utility>
 
 namespace shoal {
@@ -22,6 +23,17 @@ class InputError : public Error {
  public:
   using Error::Error;
 };
+
+// Runs `work`, and returns what it threw, or nothing.
+template <class Work>
+std::string failure_of(const Work& work) {
+  try {
+    work();
+    return {};
+  } catch (const std::exception& failure) {
+    return failure.what();
+  }
+}
 
 [[noreturn]] void broken_invariant(const char* what, const char* file, int line);
 

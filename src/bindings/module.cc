@@ -3,7 +3,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
-#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -38,11 +38,16 @@ struct Answer : Delivery {
 
 class Engine {
  public:
-  Engine(std::string store, std::string token, std::filesystem::path run_dir, bool shared_memory,
-         int worker, std::size_t threads, std::vector<int> signals)
-      : node_(std::make_unique<runtime::Node>(
-            runtime::NodeOptions{std::move(store), std::move(token), std::move(run_dir),
-                                 shared_memory, worker, 1, threads, std::move(signals)})) {}
+  Engine(const std::map<std::string, nb::bytes>& variables, int worker, std::size_t threads,
+         std::vector<int> signals) {
+    std::map<std::string, std::string> texts;
+    for (const auto& [name, value] : variables) texts[name].assign(value.c_str(), value.size());
+    runtime::NodeOptions options = runtime::node_options(texts);
+    options.worker = worker;
+    options.threads = threads;
+    options.leave_signals = std::move(signals);
+    node_ = std::make_unique<runtime::Node>(std::move(options));
+  }
   ~Engine() { close(); }
 
   void close() {
@@ -179,8 +184,7 @@ void bind_events(nb::module_& module) {
 
 void bind_engine(nb::module_& module) {
   nb::class_<Engine>(module, "Engine")
-      .def(nb::init<std::string, std::string, std::filesystem::path, bool, int, std::size_t,
-                    std::vector<int>>())
+      .def(nb::init<const std::map<std::string, nb::bytes>&, int, std::size_t, std::vector<int>>())
       .def("close", &Engine::close, nb::call_guard<nb::gil_scoped_release>())
       .def("bind", &Engine::bind, nb::arg(), nb::arg().noconvert())
       .def("offer", &Engine::offer)

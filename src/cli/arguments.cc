@@ -154,7 +154,7 @@ CLI::App* add_run(CLI::App& shoal, RunOptions& options) {
       ->transform(between(1, 1'000'000))
       ->group(kClusterGroup);
   add_cluster(app, options.cluster);
-  app.add_option("--adopt", options.adopt)->transform(between(0, 1'000'000))->group("");
+  app.add_flag("--adopt", options.adopt)->group("");
   add_script(app, options.script);
   return &app;
 }

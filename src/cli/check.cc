@@ -37,7 +37,7 @@ class TemporaryFolder {
 platform::Exit run_to_end(const platform::Launch& launch, platform::Signals& signals) {
   const platform::Process process(launch);
   while (true) {
-    if (signals.take_stop_request()) throw Error("the check was interrupted");
+    if (signals.take_stop_request() != 0) throw Error("the check was interrupted");
     if (const auto exit = process.exit()) return *exit;
     pollfd watched{.fd = signals.fd(), .events = POLLIN};
     ::poll(&watched, 1, -1);

@@ -47,8 +47,7 @@ struct RunOptions {
   Script script;
   ClusterOptions cluster;
   unsigned min_workers = 0;
-  // The index of the one worker, which another launcher has started and which started us.
-  std::optional<unsigned> adopt;
+  bool adopt = false;  // see adoptee.h
   std::optional<unsigned> workers;
   std::optional<unsigned> redundancy;
   std::string run_dir;  // empty for the default

@@ -12,11 +12,11 @@ constexpr Duration kTimeToTidy = std::chrono::seconds(1);
 
 }  // namespace
 
-Crew::Crew(unsigned workers, const store::RunFolder& folder, Terminal& terminal,
+Crew::Crew(WorkerRange range, const store::RunFolder& folder, Terminal& terminal,
            const store::Warn& warn)
-    : terminal_(terminal), router_(workers, *this), processes_(workers) {
-  for (unsigned worker = 0; worker < workers; ++worker) {
-    logs_.emplace_back(folder.worker_log_path(worker), kLogLimitBytes, warn);
+    : range_(range), terminal_(terminal), router_(range, *this), processes_(range.count) {
+  for (unsigned worker = 0; worker < range.count; ++worker) {
+    logs_.emplace_back(folder.worker_log_path(range.first + worker), kLogLimitBytes, warn);
   }
 }
 

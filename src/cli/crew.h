@@ -23,7 +23,7 @@ class Crew : private OutputSink {
     platform::Exit exit;
   };
 
-  Crew(unsigned workers, const store::RunFolder& folder, Terminal& terminal,
+  Crew(WorkerRange range, const store::RunFolder& folder, Terminal& terminal,
        const store::Warn& warn);
 
   // Returns the process's id.
@@ -39,6 +39,7 @@ class Crew : private OutputSink {
   [[nodiscard]] bool empty() const;
 
   Router& router() { return router_; }
+  [[nodiscard]] const WorkerRange& range() const { return range_; }
 
  private:
   // The group of a worker that has exited: its loader workers and the like.
@@ -53,6 +54,7 @@ class Crew : private OutputSink {
   void show(unsigned worker, Stream stream, const std::string& text) override;
   void say(const std::string& text) override;
 
+  WorkerRange range_;
   Terminal& terminal_;
   Router router_;
   std::vector<store::BoundedLog> logs_;

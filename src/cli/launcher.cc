@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "cli/wording.h"
-#include "store/snapshot.h"
 
 namespace shoal::cli {
 namespace {
@@ -15,73 +14,85 @@ constexpr Duration kRedrawEvery = 200ms;
 constexpr Duration kProgressLineEvery = 10s;
 // `timeout` and a closing terminal each send their signal twice, and mean it once.
 constexpr Duration kSameInterrupt = 100ms;
+// For other launchers to hear the verdict, and with etcd to copy the last snapshot.
+constexpr Duration kTimeToHear = 2s;
+constexpr Duration kTimeToCopy = 10min;
 constexpr std::size_t kMostNotices = 4096;
 constexpr int kCannotRun = 127;  // as a shell reports it
 
 }  // namespace
 
-Launcher::Launcher(Plan plan, const store::RunFolder& folder)
-    : plan_(std::move(plan)),
-      folder_(folder),
+Launcher::Launcher(Orders orders, meeting::Meeting& meeting, const wire::WelcomeT& welcome,
+                   platform::Signals& signals)
+    : orders_(std::move(orders)),
+      meeting_(meeting),
+      signals_(signals),
+      first_worker_(welcome.first_worker),
       terminal_(STDOUT_FILENO, STDERR_FILENO),
-      events_(folder.events_path(), [this](const std::string& text) { warn_of_disk(text); }),
-      tracker_(plan_.store.redundancy, [this] { return now(); }),
-      crew_(static_cast<unsigned>(plan_.workers.size()), folder, terminal_,
-            [this](const std::string& text) { warn_of_disk(text); }),
-      policy_(static_cast<unsigned>(plan_.workers.size()), plan_.restarts, *this) {}
+      events_(meeting.folder().events_path(),
+              [this](const std::string& text) { warn_of_disk(text); }),
+      tracker_(welcome.redundancy, [this] { return now(); }),
+      crew_({first_worker_, static_cast<unsigned>(orders_.workers.size())}, meeting.folder(),
+            terminal_, [this](const std::string& text) { warn_of_disk(text); }),
+      policy_({first_worker_, static_cast<unsigned>(orders_.workers.size())}, orders_.restarts,
+              *this) {
+  if (orders_.adopts) adoptee_.emplace();
+  begin_round(welcome);
+}
 
 int Launcher::run() {
-  const auto workers = static_cast<unsigned>(plan_.workers.size());
-  start_store(workers);
-  const store::JobStatus& status = tracker_.status();
-  events_.on_start(workers, plan_.store.redundancy, status.snapshot, status.step);
-  say(fmt::format("{}, redundancy {}, run folder {}", counted(workers, "worker"),
-                  plan_.store.redundancy, plan_.run_dir));
-  if (!status.snapshot.empty()) {
-    say(fmt::format("resuming from step {}", status.step));
-    if (folder_.command_changed()) warn("another command began this job; --fresh starts a new one");
-  }
+  introduce();
   policy_.start();
-
   std::optional<Conclusion> conclusion;
-  while (!(conclusion = policy_.advance()) || !crew_.empty()) turn();
+  try {
+    while (!(conclusion = policy_.advance()) || !crew_.empty()) turn();
+  } catch (const meeting::LeftOut& out) {
+    conclusion = {Ending::Left, out.what()};
+  }
   return close(*conclusion);
 }
 
-void Launcher::start_store(unsigned workers) {
-  const std::optional<std::string> snapshot =
-      store::newest_snapshot(folder_.path(), [this](const std::string& text) { warn(text); });
-  store::set_aside_damaged_snapshots(folder_.path(), snapshot);
-  if (snapshot) {
-    const store::SnapshotReader reader(folder_.path(), *snapshot);
-    tracker_.begin(*snapshot, reader.record().ledger->step, reader.record().ledger->epoch);
-  } else {
-    tracker_.begin({}, 0, 0);
-  }
+void Launcher::begin_round(const wire::WelcomeT& welcome) {
+  const wire::StoredSnapshotT snapshot =
+      welcome.kept->newest ? *welcome.kept->newest : wire::StoredSnapshotT{};
+  tracker_.begin(snapshot.name, snapshot.step, welcome.step, welcome.epoch);
+  speaks_ = meeting_.writes_folder();
+  events_.set_muted(!speaks_);
+}
 
-  runtime::StoreOptions options = plan_.store;
-  options.resume = snapshot.value_or("");
-  options.expected_workers = workers;
-  store_ = std::make_unique<runtime::StoreServer>(options, relay_);
-  try {
-    folder_.publish({.address = store_->address(), .token = options.token});
-  } catch (const Error& error) {
-    warn_of_disk(error.what());
+void Launcher::introduce() {
+  const store::JobStatus& status = tracker_.status();
+  const meeting::Plan& plan = meeting_.plan();
+  const bool resumes = !status.snapshot.empty() && status.snapshot_step == status.step;
+  events_.on_start(orders_.workers.size(), status.redundancy, resumes ? status.snapshot : "",
+                   status.step);
+  if (!speaks_) return;
+  say(fmt::format("{}, redundancy {}, run folder {}", counted(orders_.workers.size(), "worker"),
+                  status.redundancy, plan.run_dir.string()));
+  if (plan.way == meeting::Way::Listen && !orders_.adopts) {
+    say(fmt::format("other hosts join with --join {}, and the secret in {}/token",
+                    meeting_.store_address(), plan.run_dir.string()));
   }
+  if (resumes) say(fmt::format("resuming from step {}", status.step));
+  if (!resumes && status.step > 0) say(fmt::format("joining at step {}", status.step));
+  if (resumes && meeting_.folder().command_changed())
+    warn("another command began this job; --fresh starts a new one");
 }
 
 void Launcher::turn() {
   std::vector<pollfd> fds{{.fd = signals_.fd(), .events = POLLIN},
-                          {.fd = relay_.fd(), .events = POLLIN}};
+                          {.fd = meeting_.fd(), .events = POLLIN}};
   crew_.watch(fds);
   ::poll(fds.data(), fds.size(), static_cast<int>(kTick.count()));
 
   take_signals();
   // What the store said before a worker exited explains that exit, so the policy hears it first.
-  const std::vector<Crew::Exited> exits = crew_.take_exits(now());
-  relay_.deliver({&events_, &tracker_, this});
+  std::vector<Crew::Exited> exits = crew_.take_exits(now());
+  if (const auto exit = adoptee_ ? adoptee_->take_exit() : std::nullopt)
+    exits.push_back({0, adoptee_->pid(), *exit});
+  take_dispatches();
   for (const auto& [worker, pid, exit] : exits) {
-    events_.on_worker_exit(worker, pid, exit.status, exit.signal);
+    events_.on_worker_exit(first_worker_ + worker, pid, exit.status, exit.signal);
     policy_.on_exit(worker, exit);
   }
   for (const unsigned worker : std::exchange(unstarted_, {})) {
@@ -92,19 +103,36 @@ void Launcher::turn() {
   report();
 }
 
+// Batch systems repeat their signals, and never mean that the job should go unsaved.
 void Launcher::take_signals() {
-  if (!signals_.take_stop_request()) return;
-  if (interrupted_at_ && now() - *interrupted_at_ < kSameInterrupt) return;
+  const int signal = signals_.take_stop_request();
+  if (signal == 0) return;
+  if (interrupted_at_ && (signal != SIGINT || now() - *interrupted_at_ < kSameInterrupt)) return;
   interrupted_at_ = now();
   policy_.on_interrupt();
+}
+
+void Launcher::take_dispatches() {
+  const std::deque<store::Dispatch> dispatches = meeting_.take();
+  events_.set_muted(!(speaks_ = meeting_.writes_folder()));
+  for (const store::Dispatch& dispatch : dispatches) {
+    for (Observer* observer : std::initializer_list<Observer*>{&events_, &tracker_, this}) {
+      store::announce(dispatch, *observer);
+    }
+    if (const wire::DismissedT* dismissed = dispatch.word.AsDismissed()) {
+      training_ = false;
+      policy_.on_dismissed(dismissed->reason);
+    }
+  }
 }
 
 void Launcher::report() {
   if (now() >= next_status_) {
     next_status_ = now() + kStatusEvery;
+    meeting_.look_at_folder();
     save_status();
   }
-  if (!training_) {
+  if (!training_ || !speaks_) {
     terminal_.set_progress({});
   } else if (now() >= next_progress_) {
     const std::string line = progress_line(tracker_.status());
@@ -115,15 +143,13 @@ void Launcher::report() {
 
 void Launcher::save_status() {
   try {
-    store::save_status(folder_.path(), tracker_.status());
+    if (speaks_) store::save_status(meeting_.folder().path(), tracker_.status());
   } catch (const Error& error) {
     warn_of_disk(error.what());
   }
 }
 
 int Launcher::close(Conclusion conclusion) {
-  store_.reset();
-  relay_.deliver({&events_, &tracker_});
   terminal_.set_progress({});
   if (conclusion.culprit) crew_.router().show_last_words(*conclusion.culprit);
 
@@ -131,14 +157,19 @@ int Launcher::close(Conclusion conclusion) {
   if (conclusion.ending == Ending::Failed && crew_.router().was_in_a_traceback(reason)) {
     conclusion.reason.clear();
   }
-  const Closing closing = closing_of(conclusion, tracker_.status(), plan_.run_dir, plan_.fresh);
+  const meeting::Plan& plan = meeting_.plan();
+  const Closing closing = closing_of(conclusion, tracker_.status(), plan.run_dir, plan.fresh);
   tracker_.end(closing.state, reason);
   save_status();
-  terminal_.print(share_table(tracker_.status()));
-  say(closing.text);
+  if (speaks_) terminal_.print(share_table(tracker_.status()));
+  if (speaks_ || conclusion.ending != Ending::Finished) say(closing.text);
 
+  const Time until = now() + (plan.way == meeting::Way::Etcd ? kTimeToCopy : kTimeToHear);
+  while (!meeting_.may_close() && now() < until && signals_.take_stop_request() != SIGINT) {
+    ::poll(nullptr, 0, 10);
+  }
   // Like any program, wait for a slow reader, unless the user wants out.
-  while (!terminal_.drain(kTick) && !interrupted_at_ && !signals_.take_stop_request()) {
+  while (!terminal_.drain(kTick) && !interrupted_at_ && signals_.take_stop_request() == 0) {
   }
   return closing.exit_status;
 }
@@ -149,10 +180,16 @@ void Launcher::warn_of_disk(const std::string& text) {
   if (!std::exchange(disk_warned_, true)) warn(text);
 }
 
-void Launcher::on_joined(const wire::MemberInfoT& member) { policy_.on_joined(member); }
+bool Launcher::concerns_us(const wire::MemberInfoT& member) const {
+  return speaks_ || crew_.range().find(member.worker).has_value();
+}
+
+void Launcher::on_joined(const wire::MemberInfoT& member) {
+  if (concerns_us(member)) policy_.on_joined(member);
+}
 
 void Launcher::on_left(const wire::MemberInfoT& member, bool warned, const std::string& reason) {
-  policy_.on_left(member, warned, reason);
+  if (concerns_us(member)) policy_.on_left(member, warned, reason);
 }
 
 void Launcher::on_step(const wire::RecordedT& recorded) {
@@ -167,18 +204,20 @@ void Launcher::on_step(const wire::RecordedT& recorded) {
 void Launcher::on_leader(const wire::MemberInfoT& leader, bool loop_ended) {
   if (loop_ended) training_ = false;
   crew_.read_output(now());
-  if (leader.worker >= 0) crew_.router().on_leader(static_cast<unsigned>(leader.worker), now());
+  crew_.router().on_leader(crew_.range().find(leader.worker), now());
   policy_.on_leader(leader, loop_ended);
 }
 
 void Launcher::on_notice(const wire::NoticeT& notice) {
+  if (!speaks_) return;
   if (notices_.size() > kMostNotices) notices_.clear();
   if (notices_.insert(notice.text).second) notice.warning ? warn(notice.text) : say(notice.text);
 }
 
 void Launcher::on_snapshot(const std::string& /*name*/, std::uint64_t step,
                            const std::string& error) {
-  if (!error.empty()) warn(fmt::format("the snapshot of step {} failed: {}", step, error));
+  if (speaks_ && !error.empty())
+    warn(fmt::format("the snapshot of step {} failed: {}", step, error));
 }
 
 void Launcher::on_verdict(const wire::VerdictT& verdict) {
@@ -190,11 +229,23 @@ Time Launcher::now() const { return std::chrono::steady_clock::now(); }
 
 void Launcher::say(const std::string& text) { terminal_.print("shoal: " + text + '\n'); }
 
+Standing Launcher::standing() const {
+  return {.holds_store = meeting_.plan().holds_store_for_good(),
+          .others_train = meeting_.others_train(),
+          .starts_workers = !adoptee_};
+}
+
 void Launcher::start_worker(unsigned worker) {
-  platform::Launch launch = plan_.workers[worker];
-  launch.environment["SHOAL_JOIN"] = store_->address();
+  platform::Launch launch = orders_.workers[worker];
+  for (const auto& [name, value] : meeting_.variables()) launch.environment[name] = value;
+  launch.environment["SHOAL_WORKER_INDEX"] = std::to_string(first_worker_ + worker);
+  launch.environment["SHOAL_REDUNDANCY"] = std::to_string(tracker_.status().redundancy);
+  if (adoptee_) {
+    adoptee_->hand_over(launch.environment);
+    return events_.on_worker_start(first_worker_, adoptee_->pid());
+  }
   try {
-    events_.on_worker_start(worker, crew_.start(worker, launch));
+    events_.on_worker_start(first_worker_ + worker, crew_.start(worker, launch));
   } catch (const Error& error) {
     // Out of memory or processes, perhaps. That must not take down the workers that are training.
     warn(error.what());
@@ -202,30 +253,34 @@ void Launcher::start_worker(unsigned worker) {
   }
 }
 
-void Launcher::kill_worker(unsigned worker) { crew_.kill(worker); }
+void Launcher::kill_worker(unsigned worker) { adoptee_ ? adoptee_->give_up() : crew_.kill(worker); }
 
-void Launcher::expect_workers(unsigned count) { store_->expect_workers(count); }
+void Launcher::expect_workers(unsigned count) { meeting_.expect_workers(count); }
 
-void Launcher::halt() { store_->halt(); }
+void Launcher::halt() { meeting_.withdraw(standing().holds_store); }
 
 void Launcher::mark_finished() {
   try {
-    folder_.mark_finished();
+    if (speaks_ && meeting_.plan().way != meeting::Way::Join) meeting_.folder().mark_finished();
   } catch (const Error& error) {
     warn(error.what());
   }
 }
 
 void Launcher::go_back(unsigned workers) {
-  store_.reset();
-  relay_.deliver({&events_});  // the old store's last reports are history only
   const store::JobStatus& status = tracker_.status();
   const std::uint64_t from_step = status.step;
-  start_store(workers);
+  const auto welcome = meeting_.enter_again(workers, [this](const store::Dispatch& dispatch) {
+    if (const wire::NoticeT* notice = dispatch.word.AsNotice()) on_notice(*notice);
+  });
+  if (!welcome) throw meeting::LeftOut("the job has finished without it");
+  begin_round(*welcome);
   events_.on_rollback(from_step, status.snapshot, status.step);
+  if (!speaks_) return;
   say(fmt::format("going back from step {} to {}, with {}", from_step,
-                  status.snapshot.empty() ? "the beginning, as there is no snapshot"
-                                          : fmt::format("the snapshot of step {}", status.step),
+                  status.snapshot.empty()
+                      ? "the beginning, as there is no snapshot"
+                      : fmt::format("the snapshot of step {}", status.snapshot_step),
                   counted(workers, "worker")));
 }
 

@@ -1,50 +1,50 @@
-// The loop of `shoal run`. It hosts the store, feeds the policy and does what the policy says. All
-// of it runs on the thread that made it.
+// The loop of `shoal run`. It feeds the policy and does what the policy says. All of it runs on the
+// thread that made it.
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "cli/adoptee.h"
 #include "cli/crew.h"
 #include "cli/policy.h"
-#include "cli/relay.h"
 #include "cli/terminal.h"
+#include "meeting/meeting.h"
 #include "platform/signals.h"
-#include "runtime/store_server.h"
 #include "store/event_log.h"
-#include "store/run_folder.h"
 #include "store/status_tracker.h"
 
 namespace shoal::cli {
 
-struct Plan {
-  // One for each worker. The launcher adds the store's address.
+struct Orders {
+  // One for each worker. The launcher adds how to reach the job.
   std::vector<platform::Launch> workers;
-  // The launcher adds the snapshot to resume from and the number of workers.
-  runtime::StoreOptions store;
   unsigned restarts = 0;
-  std::string run_dir;  // as the user would write it
-  bool fresh = false;
+  bool adopts = false;  // the one worker is running already
 };
 
 class Launcher : private store::Observer, private Effects {
  public:
-  Launcher(Plan plan, const store::RunFolder& folder);
+  Launcher(Orders orders, meeting::Meeting& meeting, const wire::WelcomeT& welcome,
+           platform::Signals& signals);
 
   // Returns the exit status.
   int run();
 
  private:
-  void start_store(unsigned workers);
+  void begin_round(const wire::WelcomeT& welcome);
+  void introduce();
   void turn();
   void take_signals();
+  void take_dispatches();
   void report();
   void save_status();
   int close(Conclusion conclusion);
   void warn(const std::string& text);
   void warn_of_disk(const std::string& text);
+  [[nodiscard]] bool concerns_us(const wire::MemberInfoT& member) const;
 
   void on_joined(const wire::MemberInfoT& member) override;
   void on_left(const wire::MemberInfoT& member, bool warned, const std::string& reason) override;
@@ -55,6 +55,7 @@ class Launcher : private store::Observer, private Effects {
   void on_verdict(const wire::VerdictT& verdict) override;
 
   [[nodiscard]] Time now() const override;
+  [[nodiscard]] Standing standing() const override;
   void say(const std::string& text) override;
   void start_worker(unsigned worker) override;
   void kill_worker(unsigned worker) override;
@@ -63,17 +64,20 @@ class Launcher : private store::Observer, private Effects {
   void mark_finished() override;
   void go_back(unsigned workers) override;
 
-  Plan plan_;
-  const store::RunFolder& folder_;
-  platform::Signals signals_;  // before the members that start threads
+  Orders orders_;
+  meeting::Meeting& meeting_;
+  platform::Signals& signals_;
+  const unsigned first_worker_;
   Terminal terminal_;
   store::EventLog events_;
   store::StatusTracker tracker_;
   Crew crew_;
+  std::optional<Adoptee> adoptee_;
   Policy policy_;
-  Relay relay_;
-  std::unique_ptr<runtime::StoreServer> store_;
 
+  // Whether it writes the run folder's log and status, and speaks for the whole job. Where
+  // launchers share a folder they often share a terminal too.
+  bool speaks_ = true;
   std::vector<unsigned> unstarted_;
   std::set<std::string> notices_;
   bool disk_warned_ = false;

@@ -4,6 +4,7 @@
 #include "base/descriptor.h"
 #include "base/error.h"
 #include "cli/commands.h"
+#include "meeting/waiting.h"
 #include "platform/signals.h"
 
 namespace shoal::cli {
@@ -29,6 +30,8 @@ int dispatch(std::vector<std::string> arguments) {
     return status;
   } catch (const InputError& error) {
     return complain(error, kExitUsage);
+  } catch (const meeting::LeftOut& error) {
+    return complain(error, kExitStopped);
   } catch (const std::exception& error) {
     return complain(error, kExitFailed);
   }

@@ -35,8 +35,8 @@ std::string name_of(const wire::MemberInfoT& member) {
 
 }  // namespace
 
-Policy::Policy(unsigned workers, unsigned restarts, Effects& effects)
-    : effects_(effects), most_restarts_(restarts), workers_(workers) {}
+Policy::Policy(WorkerRange range, unsigned restarts, Effects& effects)
+    : effects_(effects), range_(range), most_restarts_(restarts), workers_(range.count) {}
 
 void Policy::start() {
   for (unsigned index = 0; index < workers_.size(); ++index) start_worker(index);
@@ -87,10 +87,15 @@ void Policy::on_verdict(const wire::VerdictT& verdict) {
         presence == Presence::SaidGoodbye || presence == Presence::GivenUp;
   }
   if (verdict.outcome == Outcome::Finished && !verdict.reason.empty()) effects_.say(verdict.reason);
-  const bool goes_back =
-      verdict.outcome == Outcome::Lost && phase_ == Phase::Training && !loop_ended_;
+  const bool goes_back = verdict.outcome == Outcome::Lost && phase_ == Phase::Training &&
+                         !loop_ended_ && effects_.standing().starts_workers;
   if (goes_back) effects_.say("the job lost more than its redundancy covers: " + verdict.reason);
   enter(goes_back ? Phase::GoingBack : Phase::Closing);
+}
+
+void Policy::on_dismissed(const std::string& reason) {
+  dismissed_ = true;
+  on_verdict({{}, Outcome::Stopped, reason});
 }
 
 void Policy::on_exit(unsigned worker, const platform::Exit& exit) {
@@ -110,9 +115,13 @@ void Policy::on_exit(unsigned worker, const platform::Exit& exit) {
 void Policy::on_interrupt() {
   ++interrupts_;
   if (phase_ == Phase::Training) {
-    effects_.say("stopping: saving the job first (interrupt again to skip that)");
+    const Standing standing = effects_.standing();
+    effects_.say(fmt::format("{} first (interrupt again to skip that)",
+                             standing.holds_store || !standing.others_train
+                                 ? "stopping: saving the job"
+                                 : "leaving: handing this host's state over"));
     halt();
-  } else if (phase_ != Phase::Closing) {
+  } else if (phase_ == Phase::GoingBack || (phase_ == Phase::Halting && interrupts_ > 1)) {
     enter(Phase::Closing);
   }
 }
@@ -142,8 +151,8 @@ std::optional<Conclusion> Policy::advance() {
 }
 
 Policy::Worker* Policy::worker_of(const wire::MemberInfoT& member) {
-  const auto index = static_cast<std::size_t>(member.worker);
-  return member.worker >= 0 && index < workers_.size() ? &workers_[index] : nullptr;
+  const std::optional<unsigned> index = range_.find(member.worker);
+  return index ? &workers_[*index] : nullptr;
 }
 
 unsigned Policy::running() const {
@@ -169,20 +178,24 @@ void Policy::halt() {
 
 void Policy::exit_in_training(unsigned index) {
   const platform::Exit exit = workers_[index].life.exit;
+  const Standing standing = effects_.standing();
+  const bool was_last = running() == 0 && !standing.others_train;
   if (has_left(exit)) {
-    if (!loop_ended_ && training_began_ && running() > 0) {
-      effects_.say(fmt::format("worker {} left", index));
+    if (!loop_ended_ && training_began_ && !was_last) {
+      effects_.say(fmt::format("worker {} left", range_.first + index));
     }
   } else if (loop_ended_) {
-    effects_.say(fmt::format("worker {} {} after the training loop", index, describe(exit)));
+    effects_.say(fate_of(index) + " after the training loop");
     if (has_raised(exit) && running() == 0) blame(Ending::Raised, index);
-  } else if (ends_the_job(index, running() == 0)) {
+  } else if (ends_the_job(index, was_last)) {
     return halt();
   } else if (may_restart(index)) {
     return start_worker(index);
   }
 
-  if (running() > 0) return effects_.expect_workers(running());
+  // The store stays for as long as any host trains.
+  if (running() > 0 || (standing.holds_store && !was_last))
+    return effects_.expect_workers(running());
   if (!has_left(exit)) blame(Ending::AllDied, index);
   halt();
 }
@@ -197,7 +210,7 @@ void Policy::exit_while_going_back(unsigned index) {
   }
   if (life.killed || ended_by_verdict || has_left(life.exit)) {
     worker.goes_back = true;
-  } else if (ends_the_job(index, workers_.size() == 1)) {
+  } else if (ends_the_job(index, workers_.size() == 1 && !effects_.standing().others_train)) {
     enter(Phase::Closing);
   } else {
     worker.goes_back = may_restart(index);
@@ -216,7 +229,7 @@ bool Policy::ends_the_job(unsigned index, bool alone) {
 
 bool Policy::may_restart(unsigned index) {
   Worker& worker = workers_[index];
-  const std::string death = fmt::format("worker {} {}", index, describe(worker.life.exit));
+  const std::string death = fate_of(index);
   if (worker.restarts == most_restarts_) {
     effects_.say(death + ", and has no restart left");
     return false;
@@ -227,10 +240,13 @@ bool Policy::may_restart(unsigned index) {
   return true;
 }
 
+std::string Policy::fate_of(unsigned index) const {
+  return fmt::format("worker {} {}", range_.first + index, describe(workers_[index].life.exit));
+}
+
 void Policy::blame(Ending ending, unsigned index) {
   if (failure_) return;
-  failure_ = {ending, fmt::format("worker {} {}", index, describe(workers_[index].life.exit)),
-              index};
+  failure_ = {ending, fate_of(index), index};
 }
 
 Duration Policy::grace_of(const Life& life) const {
@@ -248,7 +264,9 @@ Duration Policy::grace_of(const Life& life) const {
 
 void Policy::go_back() {
   const auto count = static_cast<unsigned>(std::ranges::count_if(workers_, &Worker::goes_back));
-  if (count == 0) return enter(Phase::Closing);
+  const Standing standing = effects_.standing();
+  const bool serves_others = workers_.empty() || (standing.holds_store && standing.others_train);
+  if (count == 0 && !serves_others) return enter(Phase::Closing);
   if (++fruitless_rollbacks_ > kMostFruitlessRollbacks) {
     failure_ = {Ending::Failed, "it keeps losing its state, and going back gets it no further"};
     return enter(Phase::Closing);
@@ -269,13 +287,19 @@ void Policy::go_back() {
 Conclusion Policy::conclude() const {
   const Outcome outcome = verdict_ ? verdict_->outcome : Outcome::Stopped;
   const std::string reason = verdict_ ? verdict_->reason : "";
+  if (dismissed_) {
+    return failure_ ? Conclusion{Ending::Left, fmt::format("{}, and {}", failure_->reason, reason),
+                                 failure_->culprit}
+                    : Conclusion{Ending::Left, reason};
+  }
   if (outcome == Outcome::Failed) return {Ending::Failed, reason};
   if (outcome == Outcome::Finished) {
     for (unsigned index = 0; index < workers_.size(); ++index) {
       const Life& life = workers_[index].life;
       if (!life.leads || life.exit.is_success() || !(loop_ended_ || failure_)) continue;
       return {Ending::FailedAfterLoop,
-              fmt::format("the leader, worker {}, {}", index, describe(life.exit)), index};
+              fmt::format("the leader, worker {}, {}", range_.first + index, describe(life.exit)),
+              index};
     }
     return {Ending::Finished};
   }
@@ -285,7 +309,8 @@ Conclusion Policy::conclude() const {
   }
   if (failure_) return *failure_;
   const auto succeeded = [](const Worker& worker) { return worker.life.exit.is_success(); };
-  if (!anyone_joined_ && interrupts_ == 0 && std::ranges::all_of(workers_, succeeded)) {
+  if (!anyone_joined_ && !workers_.empty() && interrupts_ == 0 &&
+      std::ranges::all_of(workers_, succeeded)) {
     return {Ending::NoJob};
   }
   return {Ending::Stopped};

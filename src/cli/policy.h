@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/time.h"
+#include "cli/worker_range.h"
 #include "engine/wire.h"
 #include "platform/process.h"
 
@@ -22,6 +23,7 @@ enum class Ending : std::uint8_t {
   Lost,     // and no worker is left to go back with
   Failed,
   NoJob,
+  Left,  // this host is out of a job that may go on
 };
 
 struct Conclusion {
@@ -30,24 +32,33 @@ struct Conclusion {
   std::optional<unsigned> culprit;  // the worker whose output tells more
 };
 
+// A launcher's place among the job's hosts.
+struct Standing {
+  bool holds_store = true;  // and the job cannot go on without it
+  bool others_train = false;
+  bool starts_workers = true;
+};
+
 // Nothing calls the policy from inside these.
 class Effects {
  public:
   virtual ~Effects() = default;
   [[nodiscard]] virtual Time now() const = 0;
+  [[nodiscard]] virtual Standing standing() const = 0;
   virtual void say(const std::string& text) = 0;
   virtual void start_worker(unsigned worker) = 0;
   virtual void kill_worker(unsigned worker) = 0;
   virtual void expect_workers(unsigned count) = 0;
+  // Stops the job if this launcher holds the store or is the last, and else drains this host.
   virtual void halt() = 0;
   virtual void mark_finished() = 0;
-  // Replaces the store with one that starts from the newest good snapshot.
+  // Enters the round that starts from the newest good snapshot.
   virtual void go_back(unsigned workers) = 0;
 };
 
 class Policy {
  public:
-  Policy(unsigned workers, unsigned restarts, Effects& effects);
+  Policy(WorkerRange range, unsigned restarts, Effects& effects);
 
   void start();
 
@@ -56,6 +67,7 @@ class Policy {
   void on_commit(std::uint64_t step);
   void on_leader(const wire::MemberInfoT& leader, bool loop_ended);
   void on_verdict(const wire::VerdictT& verdict);
+  void on_dismissed(const std::string& reason);
   void on_exit(unsigned worker, const platform::Exit& exit);
   void on_interrupt();
 
@@ -98,6 +110,7 @@ class Policy {
   void exit_while_going_back(unsigned index);
   bool ends_the_job(unsigned index, bool alone);
   bool may_restart(unsigned index);
+  [[nodiscard]] std::string fate_of(unsigned index) const;
   void blame(Ending ending, unsigned index);
 
   [[nodiscard]] Duration grace_of(const Life& life) const;
@@ -105,6 +118,7 @@ class Policy {
   [[nodiscard]] Conclusion conclude() const;
 
   Effects& effects_;
+  WorkerRange range_;
   unsigned most_restarts_;
   std::vector<Worker> workers_;
 
@@ -113,6 +127,7 @@ class Policy {
   std::optional<wire::VerdictT> verdict_;
   std::optional<Conclusion> failure_;  // the first that we saw ourselves
   unsigned interrupts_ = 0;
+  bool dismissed_ = false;
   bool anyone_joined_ = false;
   bool training_began_ = false;
   bool loop_ended_ = false;

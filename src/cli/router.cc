@@ -25,7 +25,8 @@ std::size_t index_of(Stream stream) { return static_cast<std::size_t>(stream); }
 
 }  // namespace
 
-Router::Router(unsigned workers, OutputSink& sink) : sink_(sink), workers_(workers) {}
+Router::Router(WorkerRange range, OutputSink& sink)
+    : sink_(sink), workers_(range.count), first_(range.first), leader_(range.find(0)) {}
 
 void Router::on_output(unsigned worker, Stream stream, std::string_view bytes, Time now) {
   Source& source = workers_.at(worker).sources.at(index_of(stream));
@@ -49,13 +50,16 @@ void Router::on_exit(unsigned worker, Time now) {
   workers_[worker].showing = false;
 }
 
-void Router::on_leader(unsigned worker, Time now) {
-  if (worker == leader_ || worker >= workers_.size()) return;
+void Router::on_leader(std::optional<unsigned> leader, Time now) {
+  if (leader == leader_) return;
   for (const Stream stream : kStreams) {
-    LineSplitter& splitter = workers_[leader_].sources.at(index_of(stream)).splitter;
-    take({now, leader_, stream, splitter.take_unfinished()});
+    if (!leader_) break;
+    LineSplitter& splitter = workers_[*leader_].sources.at(index_of(stream)).splitter;
+    take({now, *leader_, stream, splitter.take_unfinished()});
   }
-  leader_ = worker;
+  leader_ = leader;
+  if (!leader) return;
+  const unsigned worker = *leader;
   workers_[worker].held_bytes = 0;
   workers_[worker].last_words.clear();
   for (const Printed& line : std::exchange(workers_[worker].held, {})) {
@@ -89,7 +93,7 @@ void Router::show_last_words(unsigned worker) {
     if (!another_showed(worker, line, Time::min())) text += line;
   }
   if (text.empty()) return;
-  sink_.say(fmt::format("the last that worker {} wrote:", worker));
+  sink_.say(fmt::format("the last that worker {} wrote:", first_ + worker));
   sink_.show(worker, Stream::Err, text);
 }
 
@@ -124,13 +128,14 @@ void Router::show(const Printed& line) {
 }
 
 void Router::end_traceback(unsigned worker, Time now) {
-  const std::optional<Traceback> traceback = std::exchange(workers_[worker].traceback, {});
-  if (!traceback) return;
+  if (!workers_[worker].traceback) return;
+  const Traceback traceback = std::move(*workers_[worker].traceback);
+  workers_[worker].traceback.reset();
   workers_[worker].last_words.clear();
   if (tracebacks_.size() > kMostRemembered) tracebacks_.clear();
-  const auto [known, is_new] = tracebacks_.try_emplace(traceback->identity());
+  const auto [known, is_new] = tracebacks_.try_emplace(traceback.identity());
   std::string& text = known->second;
-  for (const std::string& line : traceback->lines()) {
+  for (const std::string& line : traceback.lines()) {
     if (is_new) {
       text += line;
     } else if (text.find(line) == std::string::npos && !Traceback::begins(line)) {
@@ -138,7 +143,7 @@ void Router::end_traceback(unsigned worker, Time now) {
     }
   }
   if (!is_new) return;
-  sink_.say(fmt::format("worker {} raised an exception:", worker));
+  sink_.say(fmt::format("worker {} raised an exception:", first_ + worker));
   sink_.show(worker, Stream::Err, text);
 }
 

@@ -12,6 +12,7 @@
 #include "base/time.h"
 #include "cli/lines.h"
 #include "cli/traceback.h"
+#include "cli/worker_range.h"
 
 namespace shoal::cli {
 
@@ -25,13 +26,14 @@ class OutputSink {
 
 class Router {
  public:
-  Router(unsigned workers, OutputSink& sink);
+  Router(WorkerRange range, OutputSink& sink);
 
   void on_output(unsigned worker, Stream stream, std::string_view bytes, Time now);
   // After its last output.
   void on_exit(unsigned worker, Time now);
-  // Worker 0 leads until this is called. Feed the old leader's output first.
-  void on_leader(unsigned worker, Time now);
+  // The job's worker 0 leads until this is called. Empty if the leader is on another host. Feed the
+  // old leader's output first.
+  void on_leader(std::optional<unsigned> worker, Time now);
   // A few times a second.
   void on_time(Time now);
 
@@ -68,7 +70,8 @@ class Router {
 
   OutputSink& sink_;
   std::vector<Worker> workers_;
-  unsigned leader_ = 0;
+  unsigned first_;
+  std::optional<unsigned> leader_;
   std::deque<Printed> shown_;
   std::map<std::string, std::string> tracebacks_;  // the text of each identity
 };

@@ -1,95 +1,124 @@
-// shoal run: settles the defaults, claims the run folder and hands over to the launcher.
+// shoal run: settles the defaults, finds the job and hands over to the launcher.
 #include <algorithm>
+#include <cstdio>
 
 #include "base/error.h"
 #include "base/units.h"
 #include "cli/capacity.h"
+#include "cli/cluster.h"
 #include "cli/commands.h"
 #include "cli/launcher.h"
 #include "cli/script.h"
-#include "net/transport.h"
 #include "platform/devices.h"
 
 namespace shoal::cli {
 namespace fs = std::filesystem;
 namespace {
 
+using meeting::Way;
+
+// When torchrun starts its workers again, the store of the last may still be saving.
+constexpr Duration kTimeForLastStore = std::chrono::seconds(60);
+
 store::Command command_of(const Script& script) {
+  if (script.path.empty()) return {};
   store::Command command{fs::weakly_canonical(fs::absolute(script.path))};
   command.insert(command.end(), script.arguments.begin(), script.arguments.end());
   return command;
 }
 
-fs::path run_dir_of(const RunOptions& options, const store::Command& command) {
+fs::path run_dir_of(const RunOptions& options, const meeting::Plan& plan) {
   if (!options.run_dir.empty()) return options.run_dir;
+  if (plan.way == Way::Etcd) return fs::path("shoal-runs") / plan.transport.job;
   std::string name = fs::path(options.script.path).stem();
-  if (name.find_first_not_of('.') == std::string::npos) name = "script";
-  return store::choose_run_folder(fs::path("shoal-runs") / name, command, options.fresh);
+  if (name.find_first_not_of('.') == std::string::npos) name = plan.transport.job;
+  if (plan.way == Way::Join) return guest_folder(plan, name);
+  return store::choose_run_folder(fs::path("shoal-runs") / name, plan.command, options.fresh);
 }
 
-runtime::StoreOptions store_options(const RunOptions& options, unsigned workers) {
-  runtime::StoreOptions store;
-  store.token = net::generate_token();
-
-  store.redundancy = options.redundancy.value_or(workers > 1 ? 1 : 0);
+store::HubOptions hub_options(const RunOptions& options, const meeting::Plan& plan) {
+  store::MembershipOptions job;
+  job.redundancy = options.redundancy.value_or(plan.workers > 1 || plan.way != Way::Alone ? 1 : 0);
   if (options.encoding != "auto") {
-    store.encoding = options.encoding == "parity" ? wire::Encoding::Parity : wire::Encoding::Mirror;
+    job.encoding = options.encoding == "parity" ? wire::Encoding::Parity : wire::Encoding::Mirror;
   }
-  if (!options.capacity.empty()) store.capacities = parse_capacities(options.capacity, workers);
-  store.silence = parse_duration(options.silence);
-  store.snapshots = options.snapshot_every != "never";
-  if (store.snapshots) store.snapshot_every = parse_duration(options.snapshot_every);
-  store.keep_snapshots = options.keep_snapshots;
-  return store;
+  job.gather_time = plan.wait;
+  job.silence = parse_duration(options.silence);
+  job.snapshots = options.snapshot_every != "never";
+  if (job.snapshots) job.snapshot_every = parse_duration(options.snapshot_every);
+  return {.membership = job, .min_workers = options.min_workers};
 }
 
-void add_settings(platform::Launch& launch, const RunOptions& options, unsigned workers,
-                  const runtime::StoreOptions& store) {
-  const platform::Environment settings{
-      {"SHOAL_TOKEN", store.token},
-      {"SHOAL_RUN_DIR", store.run_dir},
-      {"SHOAL_WORKERS", std::to_string(workers)},
-      {"SHOAL_REDUNDANCY", std::to_string(store.redundancy)},
-      {"SHOAL_ENCODING", options.encoding},
-      {"SHOAL_RESTARTS", std::to_string(options.restarts)},
-      {"SHOAL_TRANSPORT", options.transport},
-      {"SHOAL_SYNC", options.sync},
-      {"SHOAL_SNAPSHOT_EVERY", options.snapshot_every},
-      {"SHOAL_KEEP_SNAPSHOTS", std::to_string(options.keep_snapshots)},
-      {"SHOAL_SILENCE", options.silence},
-      {"SHOAL_PYTHON", launch.arguments.front()}};
-  for (const auto& [name, value] : settings) launch.environment[name] = value;
+platform::Environment settings_of(const RunOptions& options, unsigned workers) {
+  return {{"SHOAL_WORKERS", std::to_string(workers)},
+          {"SHOAL_ENCODING", options.encoding},
+          {"SHOAL_RESTARTS", std::to_string(options.restarts)},
+          {"SHOAL_TRANSPORT", options.transport},
+          {"SHOAL_SYNC", options.sync},
+          {"SHOAL_SNAPSHOT_EVERY", options.snapshot_every},
+          {"SHOAL_KEEP_SNAPSHOTS", std::to_string(options.keep_snapshots)},
+          {"SHOAL_SILENCE", options.silence}};
+}
+
+std::vector<platform::Launch> launches_of(const RunOptions& options) {
+  if (options.workers == 0U) return {};
+  if (options.adopt) return {{.environment = settings_of(options, 1)}};
+  platform::Launch launch = launch_of(options.script);
+  const std::vector<std::string> devices = platform::find_devices(launch.environment);
+  const unsigned workers = options.workers.value_or(
+      static_cast<unsigned>(std::clamp<std::size_t>(devices.size(), 1, kMostWorkers)));
+  for (const auto& [name, value] : settings_of(options, workers)) launch.environment[name] = value;
+  launch.environment["SHOAL_PYTHON"] = launch.arguments.front();
+  launch.environment.erase("SHOAL_STORE_PASSWORD");
   // By default each worker would start a thread for every core.
   launch.environment.try_emplace("OMP_NUM_THREADS",
                                  std::to_string(std::max(1U, platform::usable_cores() / workers)));
+
+  std::vector<platform::Launch> launches(workers, launch);
+  for (unsigned worker = 0; worker < workers && !devices.empty(); ++worker) {
+    launches[worker].environment["CUDA_VISIBLE_DEVICES"] = devices[worker % devices.size()];
+  }
+  return launches;
+}
+
+void add_capacities(std::vector<platform::Launch>& launches, const std::string& text) {
+  if (text.empty()) return;
+  const std::vector<double> capacities = parse_capacities(text, launches.size());
+  for (std::size_t worker = 0; worker < launches.size(); ++worker) {
+    launches[worker].environment["SHOAL_WORKER_CAPACITY"] = fmt::format("{}", capacities[worker]);
+  }
 }
 
 }  // namespace
 
 int execute(const RunOptions& options) {
-  platform::Launch launch = launch_of(options.script);
-  const std::vector<std::string> devices = platform::find_devices(launch.environment);
-  const unsigned workers = options.workers.value_or(
-      static_cast<unsigned>(std::clamp<std::size_t>(devices.size(), 1, kMostWorkers)));
-
-  const store::Command command = command_of(options.script);
-  const fs::path run_dir = run_dir_of(options, command);
   // Wrong flags are refused before --fresh discards anything.
-  runtime::StoreOptions store = store_options(options, workers);
-  const store::RunFolder folder(run_dir, command, options.fresh);
-  store.run_dir = folder.path();
+  meeting::Plan plan = plan_of(options.cluster);
+  Orders orders{.workers = launches_of(options),
+                .restarts = options.adopt ? 0 : options.restarts,
+                .adopts = options.adopt};
+  add_capacities(orders.workers, options.capacity);
+  plan.workers = orders.workers.size();
+  plan.command = command_of(options.script);
+  plan.fresh = options.fresh;
+  plan.run_dir = run_dir_of(options, plan);
+  plan.hub = hub_options(options, plan);
+  plan.keep_snapshots = options.keep_snapshots;
 
-  Plan plan{.store = std::move(store),
-            .restarts = options.restarts,
-            .run_dir = run_dir,
-            .fresh = options.fresh};
-  add_settings(launch, options, workers, plan.store);
-  for (unsigned worker = 0; worker < workers; ++worker) {
-    platform::Environment& environment = plan.workers.emplace_back(launch).environment;
-    environment["SHOAL_WORKER_INDEX"] = std::to_string(worker);
-    if (!devices.empty()) environment["CUDA_VISIBLE_DEVICES"] = devices[worker % devices.size()];
+  platform::Signals signals;  // before any thread starts
+  const meeting::Pause pause = pause_heeding(signals);
+  const Time until = std::chrono::steady_clock::now() + kTimeForLastStore;
+  while (options.adopt && plan.way == Way::Listen && store::is_live(plan.run_dir) &&
+         std::chrono::steady_clock::now() < until) {
+    pause();
   }
-  return Launcher(std::move(plan), folder).run();
+  meeting::Meeting meeting(std::move(plan), pause);
+  const std::optional<wire::WelcomeT> welcome = meeting.enter(print_notice);
+  if (!welcome) {
+    std::fputs("shoal: the job has finished\n", stderr);
+    return kExitDone;
+  }
+  return Launcher(std::move(orders), meeting, *welcome, signals).run();
 }
 
 }  // namespace shoal::cli

@@ -41,8 +41,8 @@ platform::Launch launch_of(const Script& script) {
   platform::Launch launch{.arguments = {find_python(script.python), script.path},
                           .environment = platform::current_environment()};
   launch.arguments.insert(launch.arguments.end(), script.arguments.begin(), script.arguments.end());
-  for (const char* name : {"SHOAL_JOIN", "SHOAL_TOKEN", "SHOAL_RUN_DIR", "SHOAL_WORKER_INDEX",
-                           "SHOAL_WORKERS", "SHOAL_CHECK"}) {
+  for (const char* name : {"SHOAL_GATEWAY", "SHOAL_WORKER_CAPACITY", "SHOAL_TOKEN", "SHOAL_RUN_DIR",
+                           "SHOAL_WORKER_INDEX", "SHOAL_WORKERS", "SHOAL_CHECK"}) {
     launch.environment.erase(name);
   }
   launch.environment["PYTHONUNBUFFERED"] = "1";

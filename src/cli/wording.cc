@@ -133,6 +133,10 @@ Closing closing_of(const Conclusion& conclusion, const JobStatus& status,
     case Ending::NoJob:
       return {kExitFailed, JobState::Failed,
               "the script ended without making a shoal.Job and training with it"};
+    case Ending::Left:
+      return {kExitStopped, JobState::Stopped,
+              lines(fmt::format("this host is out of the job at step {}", status.step),
+                    "The same command joins it again.")};
     case Ending::Failed:
       break;
   }

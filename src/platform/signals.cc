@@ -25,10 +25,12 @@ Signals::~Signals() {
   ::pthread_sigmask(SIG_SETMASK, &before_, nullptr);
 }
 
-bool Signals::take_stop_request() {
-  bool stop = false;
+int Signals::take_stop_request() {
+  int stop = 0;
   signalfd_siginfo info{};
-  while (::read(fd_.get(), &info, sizeof info) > 0) stop = stop || info.ssi_signo != SIGCHLD;
+  while (::read(fd_.get(), &info, sizeof info) > 0) {
+    if (info.ssi_signo != SIGCHLD) stop = static_cast<int>(info.ssi_signo);
+  }
   return stop;
 }
 

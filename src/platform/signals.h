@@ -17,8 +17,8 @@ class Signals {
   // Readable when a child has changed state or the process was asked to stop.
   [[nodiscard]] int fd() const { return fd_.get(); }
 
-  // Consumes what has arrived, and tells whether any of it asked the process to stop.
-  bool take_stop_request();
+  // Consumes what has arrived. Returns the last signal that asked the process to stop, or 0.
+  int take_stop_request();
 
  private:
   sigset_t before_{};

@@ -14,7 +14,7 @@ class Links : private net::Receiver {
  public:
   Links(net::Loop& loop, net::Arena& arena, net::TransportOptions options);
 
-  std::string listen() { return transport_.listen(); }
+  std::string listen(const net::ListenOptions& options) { return transport_.listen(options); }
   void start(engine::Member& member, const std::string& store_address);
 
   void use_view(const wire::ViewT& view);

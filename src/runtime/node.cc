@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
-#include <array>
+#include <charconv>
 #include <cstdlib>
 
 #include "runtime/memory.h"
@@ -18,44 +18,60 @@ constexpr Duration kLongestTurn = 500us;
 // A released worker's script may be busy for minutes, and whoever sent the signal will not wait.
 constexpr Duration kTimeToHeedExit = 2s;
 
-wire::MemberInfoT describe_process(int worker, double capacity) {
+wire::MemberInfoT describe_process(const NodeOptions& options) {
   wire::MemberInfoT info;
-  info.worker = worker;
-  info.capacity = capacity;
+  info.worker = options.worker;
+  info.capacity = options.capacity;
   info.host_memory = usable_memory();
   info.pid = getpid();
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  info.host = host.data();
+  info.host = options.host.empty() ? net::host_name() : options.host;
   // A slice's name does not say which GPU it is part of, so slices count as one GPU.
-  const char* device = worker >= 0 ? std::getenv("CUDA_VISIBLE_DEVICES") : nullptr;
+  const char* device = options.worker >= 0 ? std::getenv("CUDA_VISIBLE_DEVICES") : nullptr;
   if (device != nullptr) info.gpu = std::string_view(device).starts_with("MIG-") ? "MIG" : device;
   return info;
 }
 
 }  // namespace
 
+NodeOptions node_options(const std::map<std::string, std::string>& variables) {
+  const auto get = [&](const char* name) {
+    const auto found = variables.find(name);
+    return found == variables.end() ? std::string() : found->second;
+  };
+  NodeOptions options{
+      .gateway = get("SHOAL_GATEWAY"), .host = get("SHOAL_HOST"), .run_dir = get("SHOAL_RUN_DIR")};
+  options.transport = {.token = get("SHOAL_TOKEN"),
+                       .shared_memory = get("SHOAL_TRANSPORT") != "tcp",
+                       .job = get("SHOAL_JOB"),
+                       .plaintext = get("SHOAL_PLAINTEXT") == "1"};
+  if (!get("SHOAL_ADVERTISE").empty()) options.listen.host = get("SHOAL_ADVERTISE");
+  const std::string capacity = get("SHOAL_WORKER_CAPACITY");
+  std::from_chars(capacity.data(), capacity.data() + capacity.size(), options.capacity);
+  if (!get("SHOAL_PORTS").empty()) options.listen.ports = net::parse_ports(get("SHOAL_PORTS"));
+  return options;
+}
+
 Node::Node(NodeOptions options)
     : options_(std::move(options)),
       pool_(options_.threads),
       alarm_(loop_, [this] { turn(); }),
       exit_timer_(loop_, [this] { end_process_if_unheeded(); }) {
-  const bool alone = options_.store_address.empty();
+  const bool alone = options_.gateway.empty();
   const auto warn = [this](const std::string& text) {
     post([text](engine::Member& member) { member.warn(text); });
   };
   arena_ = std::make_shared<net::Arena>(
-      net::ArenaOptions{options_.shared_memory && !alone ? "/dev/shm" : "", warn});
+      net::ArenaOptions{options_.transport.shared_memory && !alone ? "/dev/shm" : "", warn});
 
-  wire::MemberInfoT info = describe_process(options_.worker, options_.capacity);
+  wire::MemberInfoT info = describe_process(options_);
   if (alone) {
     lone_store_.emplace(loop_, [this](const Message& message) { queue({false, message, {}}); });
   } else {
-    links_.emplace(loop_, *arena_, net::TransportOptions{options_.token, options_.shared_memory});
-    info.address = links_->listen();
+    links_.emplace(loop_, *arena_, options_.transport);
+    info.address = links_->listen(options_.listen);
   }
   member_.emplace(static_cast<engine::Host&>(*this), std::move(info));
-  if (links_) links_->start(*member_, options_.store_address);
+  if (links_) links_->start(*member_, options_.gateway);
   if (!options_.leave_signals.empty()) {
     loop_.on_signals(options_.leave_signals, [this](int) { member_->leave(); });
   }

@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <functional>
 #include <future>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -26,17 +27,21 @@
 namespace shoal::runtime {
 
 struct NodeOptions {
-  // Empty for a job of this worker alone.
-  std::string store_address;
-  std::string token;
+  // Its launcher's. Empty for a job of this worker alone.
+  std::string gateway;
+  net::TransportOptions transport;
+  net::ListenOptions listen;
+  std::string host;  // empty for the host name
   std::filesystem::path run_dir;
-  bool shared_memory = true;
   int worker = -1;
   double capacity = 1;
   std::size_t threads = 1;
   // Each makes the member hand over its state and leave.
   std::vector<int> leave_signals;
 };
+
+// From the SHOAL_ variables that a launcher gives its members. Throws InputError.
+NodeOptions node_options(const std::map<std::string, std::string>& variables);
 
 // The exit status of a process that stopped, but whose job can go on or be resumed.
 inline constexpr int kResumableStatus = 75;

@@ -1,48 +1,45 @@
-// The embedded store, as `shoal run` hosts it: membership and snapshots behind a loopback port,
-// on a thread of its own. Its methods may be called from any thread.
+// The store in a real process: the hub behind a port, with its run folder, on a thread of its own.
+// Its methods may be called from any thread.
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <string>
-#include <vector>
 
-#include "base/time.h"
-#include "store/observer.h"
+#include "net/transport.h"
+#include "store/hub.h"
 
 namespace shoal::runtime {
 
 struct StoreOptions {
-  std::string token;
+  net::TransportOptions transport;
+  net::ListenOptions listen;
+  net::PortRange file_ports;
+  std::string advertise;  // an IP address to give out in place of the one that it listens on
   std::filesystem::path run_dir;
-  std::string resume;  // the name of the snapshot to start from, if any
-  unsigned redundancy = 0;
-  wire::Encoding encoding = wire::Encoding::Auto;
-  // The first step waits for this many workers, but no longer than `gather_time`.
-  unsigned expected_workers = 1;
-  Duration gather_time = std::chrono::seconds(120);
-  // A member that says nothing for this long is given up.
-  Duration silence = std::chrono::seconds(4);
-  bool snapshots = true;
-  Duration snapshot_every = std::chrono::minutes(10);
+  store::HubOptions hub;
   std::size_t keep_snapshots = 2;
-  // Each worker's part of the state, relative to the others'. Empty for equal parts.
-  std::vector<double> capacities;
+
+  // With etcd: HubHost's calls of these names, on the store's thread.
+  std::function<void(wire::RosterT)> write;
+  std::function<void()> on_cut_off;
 };
 
 class StoreServer {
  public:
-  StoreServer(StoreOptions options, store::Observer& observer);
+  // It listens from now on, and answers once it is started.
+  explicit StoreServer(StoreOptions options, wire::RosterT roster = {});
   ~StoreServer();
 
-  // What members get as SHOAL_JOIN.
+  // As other hosts know it, and as this one reaches it.
   [[nodiscard]] const std::string& address() const;
+  [[nodiscard]] const std::string& local_address() const;
+  void start();
+  void on_written();
 
-  // Fewer workers will come than were expected, since one has exited.
-  void expect_workers(unsigned count);
-
-  // Asks the job to save and stop. The verdict follows, at once if there is no member.
-  void halt();
+  // Whether the job has ended, and a launcher besides the store's own is still there.
+  [[nodiscard]] bool has_guests_after_end() const;
 
  private:
   class Impl;

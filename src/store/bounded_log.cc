@@ -12,7 +12,13 @@ namespace shoal::store {
 BoundedLog::BoundedLog(std::filesystem::path path, std::uint64_t limit, Warn warn)
     : path_(std::move(path)), limit_(limit), warn_(std::move(warn)) {}
 
+void BoundedLog::set_muted(bool muted) {
+  muted_ = muted;
+  if (muted) file_.close();
+}
+
 void BoundedLog::append(std::string_view text) {
+  if (muted_) return;
   if ((file_ || open()) && make_room(text.size()) && write(text)) return;
   const std::string reason = system_reason();
   if (!std::exchange(warned_, true)) {

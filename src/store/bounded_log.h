@@ -20,6 +20,8 @@ class BoundedLog {
 
   // Writes all of the text or none, so that no line is torn. `warn` hears of the first failure.
   void append(std::string_view text);
+  // A muted log drops what it is given, and leaves the file to another writer.
+  void set_muted(bool muted);
 
  private:
   bool open();
@@ -32,6 +34,7 @@ class BoundedLog {
   Descriptor file_;
   std::uint64_t size_ = 0;
   bool warned_ = false;
+  bool muted_ = false;
 };
 
 }  // namespace shoal::store

@@ -31,6 +31,9 @@ class EventLog : public Observer {
   void on_snapshot(const std::string& name, std::uint64_t step, const std::string& error) override;
   void on_verdict(const wire::VerdictT& verdict) override;
 
+  // While another launcher writes the same file.
+  void set_muted(bool muted) { log_.set_muted(muted); }
+
   // What only the launcher knows. `snapshot` is what the job goes on from, or empty.
   void on_start(unsigned workers, unsigned redundancy, const std::string& snapshot,
                 std::uint64_t step);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 namespace shoal::store {
@@ -17,6 +18,7 @@ constexpr Duration kTick = 200ms;
 constexpr Duration kTimeToJudge = 300ms;
 // Silence is borne this many times longer when giving a member up would lose state.
 constexpr int kPatienceWithoutSpare = 15;
+constexpr Duration kTimeToReconnect = 50ms;
 
 }  // namespace
 
@@ -27,6 +29,45 @@ Membership::Membership(MembershipOptions options, MembershipHost& host, Observer
   view_.resume = options_.resume;
   view_.snapshots = options_.snapshots;
   view_.gathering = true;
+}
+
+wire::RollT Membership::roll() const {
+  wire::RollT roll;
+  roll.view_number = view_number_;
+  roll.last_id = last_id_;
+  roll.view = std::make_unique<wire::ViewT>(view_);
+  roll.view->members.clear();
+  for (const auto& [id, seat] : seats_) {
+    roll.view->members.push_back(seat.info);
+    roll.links.push_back(static_cast<std::uint64_t>(seat.link));
+  }
+  roll.spare_losses = spare_losses_;
+  roll.spare_hosts = spare_hosts_;
+  if (over_) roll.verdict = std::make_unique<wire::VerdictT>(*verdict_);
+  return roll;
+}
+
+void Membership::restore(const wire::RollT& roll) {
+  const Time now = last_tick_ = host_.now();
+  view_number_ = roll.view_number;
+  last_id_ = roll.last_id;
+  view_ = *roll.view;
+  spare_losses_ = roll.spare_losses;
+  spare_hosts_ = roll.spare_hosts;
+  for (std::size_t i = 0; i < roll.links.size(); ++i) {
+    const wire::MemberInfoT& info = view_.members.at(i);
+    // Those on the old store's host have been silent for as long as it took to notice.
+    seats_[info.id] = {net::LinkId{roll.links[i]}, info, now - options_.silence * 3 / 5};
+    ids_[net::LinkId{roll.links[i]}] = info.id;
+    if (info.worker >= 0) ++workers_joined_;
+  }
+  if (workers_joined_ > 0) gather_until_ = now + options_.gather_time;
+  // The newest snapshot may never have been finished, or be on a disk that is gone.
+  view_.saved_serial = 0;
+  if (view_.founded) next_snapshot_ = now;
+  if (roll.verdict) verdict_ = *roll.verdict;
+  over_ = verdict_.has_value();
+  host_.wake_at(now + kTick);
 }
 
 template <class Body>
@@ -74,6 +115,7 @@ void Membership::on_coordinator_message(Message& message) {
       return on_recorded(*body.AsRecorded());
     case Body::Health:
       spare_losses_ = body.AsHealth()->spare_losses;
+      spare_hosts_ = body.AsHealth()->domain == "host";
       return observer_.on_health(*body.AsHealth());
     case Body::Recovery:
       return observer_.on_recovery(*body.AsRecovery());
@@ -99,10 +141,9 @@ void Membership::on_coordinator_message(Message& message) {
 void Membership::on_join(net::LinkId link, wire::MemberInfoT info) {
   if (over_) return send(link, *verdict_);
   info.id = MemberId{++last_id_};
-  if (info.worker >= 0 && std::cmp_less(info.worker, options_.capacities.size())) {
-    info.capacity = options_.capacities[info.worker];
-  }
+
   ids_[link] = info.id;
+  std::erase(fenced_, link);
   observer_.on_joined(info);
   if (info.worker >= 0 && ++workers_joined_ == 1)
     gather_until_ = host_.now() + options_.gather_time;
@@ -125,9 +166,25 @@ void Membership::on_recorded(const wire::RecordedT& recorded) {
   send(seats_.begin()->second.link, wire::DoneT{});
 }
 
-void Membership::on_closed(net::LinkId link) {
+void Membership::on_closed(std::span<const net::LinkId> links) {
+  for (const net::LinkId link : links) {
+    const auto known = ids_.find(link);
+    if (known != ids_.end()) remove(known->second, false, "its connection closed");
+  }
+  advance();
+}
+
+// A new view makes good whatever was lost, since every member then says all that is still open.
+void Membership::on_reconnected(net::LinkId link) {
   const auto known = ids_.find(link);
-  if (known != ids_.end()) remove(known->second, false, "its connection closed");
+  if (known == ids_.end()) {
+    fenced_.push_back(link);
+  } else {
+    seats_.at(known->second).heard = host_.now();
+  }
+  if (!std::exchange(view_changed_, true)) publish_after_ = host_.now() + kTimeToReconnect;
+  messages_lost_ = true;
+  accusations_.clear();
   advance();
 }
 
@@ -153,17 +210,27 @@ void Membership::on_time() {
   advance();
 }
 
+std::vector<MemberId> Membership::silent_for(Duration limit) const {
+  std::vector<MemberId> silent;
+  for (const auto& [id, seat] : seats_) {
+    if (host_.now() - seat.heard > limit) silent.push_back(id);
+  }
+  return silent;
+}
+
+bool Membership::can_spare(std::span<const MemberId> members) const {
+  std::set<std::string_view> hosts;
+  for (const MemberId id : members) hosts.insert(seats_.at(id).info.host);
+  return !view_.founded || (spare_hosts_ ? hosts.size() : members.size()) <= spare_losses_;
+}
+
+bool Membership::is_cut_off() const {
+  return !over_ && 2 * silent_for(options_.silence).size() > seats_.size();
+}
+
 void Membership::evict_silent() {
-  const auto silent_for = [&](Duration limit) {
-    std::vector<MemberId> silent;
-    for (const auto& [id, seat] : seats_) {
-      if (host_.now() - seat.heard > limit) silent.push_back(id);
-    }
-    return silent;
-  };
   // Members that fall silent together cross the limit at slightly different times.
-  const bool affordable =
-      !view_.founded || silent_for(options_.silence / 2).size() <= spare_losses_;
+  const bool affordable = can_spare(silent_for(options_.silence / 2));
   const Duration limit = options_.silence * (affordable ? 1 : kPatienceWithoutSpare);
   for (const MemberId id : silent_for(limit)) {
     remove(id, false, fmt::format("it was silent for {:g} s", to_seconds(limit)));
@@ -179,15 +246,19 @@ void Membership::evict_accused() {
   std::erase_if(accusations_, [&](const auto& pair) {
     return !seats_.contains(pair.first) || !seats_.contains(pair.second);
   });
+  // One that the store cannot hear either is left to the rule for silence, which is more patient.
+  const std::vector<MemberId> silent = silent_for(options_.silence / 2);
   for (const auto& [accuser, accused] : accusations_) {
+    if (std::ranges::binary_search(silent, accused)) continue;
     blame[accuser] += 4;
     blame[accused] += 5;
   }
-  judge_at_ = blame.empty() ? kNever : host_.now() + kTimeToJudge;
+  judge_at_ = accusations_.empty() ? kNever : host_.now() + kTimeToJudge;
   if (blame.empty()) return;
   const auto worst =
       std::ranges::max_element(blame, {}, [](auto& b) { return std::pair(b.second, b.first); });
-  remove(worst->first, false, "other members could not reach it");
+  remove(worst->first, false,
+         "other members could not reach it at " + seats_.at(worst->first).info.address);
 }
 
 void Membership::expect_workers(unsigned count) {
@@ -205,6 +276,7 @@ void Membership::end_gathering_if_due() {
   if (workers_joined_ < options_.expected_workers && host_.now() < gather_until_) return;
   view_.gathering = false;
   view_changed_ = true;
+  publish_after_ = {};
 }
 
 void Membership::advance() {
@@ -215,8 +287,12 @@ void Membership::advance() {
     // The next coordinator judges afresh, unless it could only find the same fault again.
     if (verdict_ && verdict_->outcome != Outcome::Failed) verdict_.reset();
   }
+  const bool publishes = view_changed_ && host_.now() >= publish_after_;
+  if (publishes && std::exchange(messages_lost_, false) && snapshot_ && !snapshot_->sealing) {
+    abandon_snapshot();
+  }
   advance_snapshot();
-  if (std::exchange(view_changed_, false)) publish_view();
+  if (publishes) publish_view();
 
   if (seats_.empty() && !verdict_ && (view_.founded || view_.halt)) {
     const bool finished =
@@ -236,11 +312,13 @@ void Membership::advance() {
     observer_.on_verdict(*verdict_);
     return;
   }
-  host_.wake_at(host_.now() + kTick);
+  host_.wake_at(view_changed_ ? publish_after_ : host_.now() + kTick);
 }
 
 void Membership::publish_view() {
   ++view_number_;
+  view_changed_ = false;
+  if (view_.gathering) publish_after_ = host_.now() + kTick;
   view_.members.clear();
   for (const auto& [id, seat] : seats_) view_.members.push_back(seat.info);
   for (const auto& [id, seat] : seats_) {
@@ -257,14 +335,7 @@ void Membership::advance_snapshot() {
     std::vector<wire::SavedT> files;
     for (const MemberId writer : snapshot_->begun.writers) {
       const auto file = saved.find(writer);
-      if (file == saved.end() && !seats_.contains(writer)) {
-        // The view is changing, and its coordinator will take another.
-        view_.saved_serial = 0;
-        next_snapshot_ = host_.now();
-        host_.discard(snapshot_->begun.name);
-        snapshot_.reset();
-        return;
-      }
+      if (file == saved.end() && !seats_.contains(writer)) return abandon_snapshot();
       if (file != saved.end()) files.push_back(file->second);
     }
     if (files.size() < snapshot_->begun.writers.size()) return;
@@ -278,6 +349,14 @@ void Membership::advance_snapshot() {
     snapshot_granted_ = true;
     send(seats_.begin()->second.link, wire::SnapshotDueT{});
   }
+}
+
+// The view is changing, and its coordinator will take another.
+void Membership::abandon_snapshot() {
+  view_.saved_serial = 0;
+  next_snapshot_ = host_.now();
+  host_.discard(snapshot_.value().begun.name);
+  snapshot_.reset();
 }
 
 void Membership::on_sealed(const std::string& error) {

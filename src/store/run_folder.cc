@@ -5,11 +5,15 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <bit>
+#include <charconv>
 #include <chrono>
 #include <thread>
 
+#include "net/random.h"
 #include "store/job_status.h"
 #include "store/json.h"
+#include "store/manifest.h"
 #include "store/snapshot.h"
 
 namespace shoal::store {
@@ -24,6 +28,9 @@ constexpr std::string_view kTokenFile = "token";
 constexpr std::string_view kAddressFile = "address";
 constexpr std::string_view kEventsFile = "events.jsonl";
 constexpr std::string_view kLogsFolder = "logs";
+// is_live() takes the lock for an instant, so one refusal proves nothing.
+constexpr int kLockRetries = 10;
+constexpr std::chrono::seconds kTimeToClear{20};
 
 // Compared as they are stored, since JSON cannot keep an argument that is not UTF-8.
 bool same_command(const Command& a, const Command& b) { return to_text(a) == to_text(b); }
@@ -68,27 +75,16 @@ fs::path normal(const fs::path& path) {
 }  // namespace
 
 RunFolder::RunFolder(const fs::path& path, Command command, bool fresh)
-    : path_(normal(path)), command_(std::move(command)) {
-  // Before anything is changed, because the folder may be somebody's work.
-  if (!is_free(path_)) {
-    if (!is_present(path_ / kInfoFile)) {
-      throw InputError("{} is neither a run folder nor an empty folder: choose another --run-dir",
-                       path.string());
-    }
-    read_run_info(path_);
-  }
-  make_private(path_);
-  lock();
-
+    : path_(normal(path)), command_(std::move(command)), job_(draw_number()) {
+  prepare();
+  if (!lock(kLockRetries)) refuse_as_in_use();
   if (fresh) {
     clear();
   } else if (is_present(path_ / kInfoFile)) {
     const RunInfo before = read_run_info(path_);
-    if (before.finished) {
-      throw InputError("the job in {} has finished: pass --fresh to discard it and start again",
-                       path.string());
-    }
+    if (before.finished) refuse_as_finished();
     command_changed_ = !same_command(before.command, command_);
+    if (before.job != 0) job_ = before.job;
   }
   for (const std::string& name : names_in(path_)) {
     if (is_temporary(name) || name == kAddressFile || name == kTokenFile || name == kStatusFile) {
@@ -99,9 +95,74 @@ RunFolder::RunFolder(const fs::path& path, Command command, bool fresh)
   make_folder(path_ / kLogsFolder);
 }
 
+RunFolder::RunFolder(const fs::path& path, Command command, const Guest& guest)
+    : path_(normal(path)), command_(std::move(command)) {
+  prepare();
+  if (!lock(has_store_at(guest.store_address) ? 0 : kLockRetries) &&
+      !has_store_at(guest.store_address))
+    refuse_as_in_use();
+  if (!is_present(path_ / kInfoFile)) save_info(false);
+  make_folder(path_ / kLogsFolder);
+}
+
+RunFolder::RunFolder(const fs::path& path, Command command, const Equal& equal)
+    : path_(normal(path)), command_(std::move(command)), job_(equal.job) {
+  prepare();
+  const auto is_ours = [this] { return job_in(path_) == job_; };
+  // The keeper may still be clearing the folder.
+  const auto give_up_at = std::chrono::steady_clock::now() + kTimeToClear;
+  while (!lock(kLockRetries) && !is_ours()) {
+    if (std::chrono::steady_clock::now() > give_up_at) refuse_as_in_use();
+  }
+  if (is_ours()) {
+    if (read_run_info(path_).finished) refuse_as_finished();
+  } else {
+    if (equal.fresh) clear();
+    if (!names_in(path_ / kSnapshotsFolder).empty() && !equal.fresh) {
+      throw InputError(
+          "{} has the snapshots of another job than etcd has under this name: choose another "
+          "--run-dir or --job, or pass --fresh to discard them",
+          path_.string());
+    }
+    save_info(false);
+  }
+  make_folder(path_ / kLogsFolder);
+}
+
 RunFolder::~RunFolder() {
+  if (published_.empty() || !has_store_at(published_)) return;
   ::unlink((path_ / kAddressFile).c_str());
   ::unlink((path_ / kTokenFile).c_str());
+}
+
+// Looks before anything is changed, because the folder may be somebody's work.
+void RunFolder::prepare() const {
+  if (!is_free(path_)) {
+    if (!is_present(path_ / kInfoFile)) {
+      throw InputError("{} is neither a run folder nor an empty folder: choose another --run-dir",
+                       path_.string());
+    }
+    read_run_info(path_);
+  }
+  make_private(path_);
+}
+
+void RunFolder::refuse_as_in_use() const {
+  throw InputError("{} is in use by a running job: stop it, or choose another --run-dir",
+                   path_.string());
+}
+
+void RunFolder::refuse_as_finished() const {
+  throw InputError("the job in {} has finished: pass --fresh to discard it and start again",
+                   path_.string());
+}
+
+bool RunFolder::has_store_at(const std::string& address) const {
+  try {
+    return read_line_file(path_ / kAddressFile) == address;
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 fs::path RunFolder::events_path() const { return path_ / kEventsFile; }
@@ -110,23 +171,24 @@ fs::path RunFolder::worker_log_path(unsigned worker) const {
   return path_ / kLogsFolder / fmt::format("worker-{}.log", worker);
 }
 
-void RunFolder::publish(const Contact& contact) const {
+void RunFolder::publish(const Contact& contact) {
+  published_ = contact.address;
   write_file(path_ / kTokenFile, bytes_of(contact.token + '\n'), Durability::Cached);
   write_file(path_ / kAddressFile, bytes_of(contact.address + '\n'), Durability::Cached);
 }
 
 void RunFolder::mark_finished() const { save_info(true); }
 
-void RunFolder::lock() {
-  lock_ = Descriptor(::open((path_ / kLockFile).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  // is_live() takes the lock for an instant, so one refusal proves nothing.
-  for (int tries = 0; lock_; ++tries) {
-    if (::flock(lock_.get(), LOCK_EX | LOCK_NB) == 0) return;
-    if (errno != EWOULDBLOCK) break;
-    if (tries == 10) {
-      throw InputError("{} is in use by a running job: stop it, or choose another --run-dir",
-                       path_.string());
+bool RunFolder::lock(int retries) {
+  if (lock_) return true;
+  Descriptor file(::open((path_ / kLockFile).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  while (file) {
+    if (::flock(file.get(), LOCK_EX | LOCK_NB) == 0) {
+      lock_ = std::move(file);
+      return true;
     }
+    if (errno != EWOULDBLOCK) break;
+    if (retries-- == 0) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
   const std::string reason = system_reason();
@@ -143,8 +205,11 @@ void RunFolder::clear() const {
 }
 
 void RunFolder::save_info(bool finished) const {
-  const Json info{
-      {"format", kFormat}, {"version", kVersion}, {"command", command_}, {"finished", finished}};
+  const Json info{{"format", kFormat},
+                  {"version", kVersion},
+                  {"command", command_},
+                  {"finished", finished},
+                  {"job", fmt::format("{:016x}", job_)}};
   write_file(path_ / kInfoFile, bytes_of(to_text(info, 2) + '\n'));
 }
 
@@ -182,12 +247,20 @@ RunInfo read_run_info(const fs::path& run) {
       if (value.at("format").get<std::string>() != kFormat) throw Error("Shoal did not write it");
       info.command = value.at("command").get<Command>();
       info.finished = value.at("finished").get<bool>();
+      const std::string job = value.value("job", "");
+      std::from_chars(job.data(), job.data() + job.size(), info.job, 16);
     });
   } catch (const Error& error) {
     throw InputError("{}", error.what());
   }
   return info;
 }
+
+std::uint64_t job_in(const fs::path& run) {
+  return is_present(run / kInfoFile) ? read_run_info(run).job : 0;
+}
+
+std::uint64_t draw_number() { return std::bit_cast<std::uint64_t>(net::random_bytes<8>()) | 1; }
 
 bool is_live(const fs::path& run) {
   const Descriptor file(::open((run / kLockFile).c_str(), O_RDONLY | O_CLOEXEC));
@@ -209,6 +282,8 @@ std::string read_line_file(const fs::path& path) {
   } catch (const Error& error) {
     throw InputError("{}", error.what());
   }
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   constexpr std::string_view kSpaces = " \t\r\n";
   const std::size_t begin = text.find_first_not_of(kSpaces);
   if (begin == std::string::npos) throw InputError("{} is empty", path.string());

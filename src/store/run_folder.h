@@ -18,21 +18,43 @@ using Command = std::vector<std::string>;
 struct RunInfo {
   Command command;
   bool finished = false;
+  std::uint64_t job = 0;  // drawn when the job began
 };
 
-// How another process on this host reaches a live job.
+// How a process that can read the folder reaches a live job.
 struct Contact {
   std::string address;
   std::string token;
 };
 
-// A launcher's hold on a run folder, which ends with this object or with the process.
+// A launcher's hold on a run folder, which ends with this object or with the process. Launchers of
+// one job may share a folder: the *keeper* has its lock, and the others only add files to it.
 class RunFolder {
  public:
   // Makes the folder if need be, and with `fresh` removes what earlier jobs left in it. Throws
   // InputError if it has other things in it, is in use, or has a finished job and `fresh` is off.
   RunFolder(const std::filesystem::path& path, Command command, bool fresh);
+  // For a launcher that has joined the store at `store_address`. It keeps the folder, unless that
+  // is the store's own. Whatever is in it stays.
+  struct Guest {
+    std::string store_address;
+  };
+  RunFolder(const std::filesystem::path& path, Command command, const Guest& guest);
+
+  // For a launcher of the job that etcd knows as `job`. Another job's snapshots are refused, or
+  // with `fresh` removed.
+  struct Equal {
+    std::uint64_t job = 0;
+    bool fresh = false;
+  };
+  RunFolder(const std::filesystem::path& path, Command command, const Equal& equal);
   ~RunFolder();
+
+  [[nodiscard]] bool is_keeper() const { return static_cast<bool>(lock_); }
+  // Becomes the keeper if there is none.
+  void try_to_keep() { lock(0); }
+  // Whether the store that listens there has this very folder.
+  [[nodiscard]] bool has_store_at(const std::string& address) const;
 
   // Absolute.
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
@@ -42,17 +64,22 @@ class RunFolder {
   // Whether another command began the job that is in the folder.
   [[nodiscard]] bool command_changed() const { return command_changed_; }
 
-  void publish(const Contact& contact) const;
+  void publish(const Contact& contact);
   void mark_finished() const;
 
  private:
-  void lock();
+  void prepare() const;
+  bool lock(int retries);
+  [[noreturn]] void refuse_as_in_use() const;
+  [[noreturn]] void refuse_as_finished() const;
   void clear() const;
   void save_info(bool finished) const;
 
   std::filesystem::path path_;
   Command command_;
   bool command_changed_ = false;
+  std::uint64_t job_ = 0;
+  std::string published_;
   Descriptor lock_;
 };
 
@@ -63,6 +90,12 @@ std::filesystem::path choose_run_folder(const std::filesystem::path& base, const
 
 // Throws InputError if `run` is not a run folder that this Shoal can read.
 RunInfo read_run_info(const std::filesystem::path& run);
+
+// RunInfo::job, or 0 if there is no run folder yet.
+std::uint64_t job_in(const std::filesystem::path& run);
+
+// Random, and never 0.
+std::uint64_t draw_number();
 
 // Whether a launcher holds the folder.
 bool is_live(const std::filesystem::path& run);

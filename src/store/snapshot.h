@@ -29,6 +29,9 @@ wire::SavedT write_replica(const std::filesystem::path& run, const std::string& 
 void write_manifest(const std::filesystem::path& run, const std::string& name,
                     const wire::JobRecordT& record, std::span<const wire::SavedT> files);
 
+// Whether its manifest is there. Nothing is checked.
+bool has_snapshot(const std::filesystem::path& run, const std::string& name);
+
 // Removes a snapshot, whole or not.
 void remove_snapshot(const std::filesystem::path& run, const std::string& name);
 

@@ -73,6 +73,10 @@ void remove_folder(const fs::path& folder) {
 
 }  // namespace
 
+bool has_snapshot(const fs::path& run, const std::string& name) {
+  return is_plain_name(name) && is_present(snapshot_folder(run, name) / kManifestFile);
+}
+
 void remove_snapshot(const fs::path& run, const std::string& name) {
   remove_folder(snapshot_folder(run, name));
 }

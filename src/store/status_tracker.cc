@@ -19,13 +19,14 @@ StatusTracker::StatusTracker(unsigned redundancy, std::function<Time()> now)
   status_.redundancy = redundancy;
 }
 
-void StatusTracker::begin(const std::string& snapshot, std::uint64_t step, std::uint64_t epoch) {
+void StatusTracker::begin(const std::string& snapshot, std::uint64_t snapshot_step,
+                          std::uint64_t step, std::uint64_t epoch) {
   status_ = {.step = step,
              .epoch = epoch,
              .samples = std::move(status_.samples),
              .redundancy = status_.redundancy,
              .snapshot = snapshot,
-             .snapshot_step = step};
+             .snapshot_step = snapshot_step};
   recent_.clear();
   marks_.clear();
 }

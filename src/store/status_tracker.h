@@ -19,7 +19,8 @@ class StatusTracker : public Observer {
   [[nodiscard]] const JobStatus& status() const { return status_; }
 
   // A new store begins from this snapshot, or from nothing if `snapshot` is empty.
-  void begin(const std::string& snapshot, std::uint64_t step, std::uint64_t epoch);
+  void begin(const std::string& snapshot, std::uint64_t snapshot_step, std::uint64_t step,
+             std::uint64_t epoch);
   void end(JobState state, const std::string& reason);
 
   void on_joined(const wire::MemberInfoT& member) override;

@@ -54,22 +54,21 @@ def is_alive(pid):
 
 
 class Run:
-    """One `shoal run`, in `folder`, whose run folder is `folder/run`.
+    """One `shoal run`, in `folder`, whose run folder is `folder/run_dir`.
 
     `script` is a path or source text. `prefix` is a command that the launcher runs under. A second
     Run with the same folder, script and arguments resumes the first.
     """
 
-    def __init__(self, folder, script, *arguments, workers=2, flags=(), env=None, prefix=()):
+    def __init__(
+        self, folder, script, *arguments, workers=2, flags=(), env=None, prefix=(), run_dir="run"
+    ):
         self.folder = Path(folder)
-        self.run_dir = self.folder / "run"
+        self.run_dir = self.folder / run_dir
         if not isinstance(script, Path):
             (self.folder / "train.py").write_text(textwrap.dedent(script))
             script = "train.py"
-        # The tests' machine may be so loaded that a healthy worker is silent for seconds.
-        silence = () if "--silence" in flags else ("--silence", "30s")
-        command = [*prefix, program(), "run", "-n", workers, "--run-dir", self.run_dir]
-        command += [*silence, *flags, script, *arguments]
+        command = [*prefix, *self.command(workers, flags, script, arguments)]
         self._output = self.folder / f"output-{time.monotonic_ns()}.txt"
         with self._output.open("w") as output:
             self.process = subprocess.Popen(
@@ -80,6 +79,12 @@ class Run:
                 stdout=output,
                 stderr=subprocess.STDOUT,
             )
+
+    def command(self, workers, flags, script, arguments):
+        # The tests' machine may be so loaded that a healthy worker is silent for seconds.
+        silence = () if "--silence" in flags else ("--silence", "30s")
+        launcher = [program(), "run", "-n", workers, "--run-dir", self.run_dir]
+        return [*launcher, *silence, *flags, script, *arguments]
 
     @property
     def output(self):

@@ -91,9 +91,9 @@ def count_steps(events):
 
 
 class Ordeal(Team):
-    def __init__(self, folder, *flags, workers, redundancy=1, tier="servers", prefix=()):
+    def __init__(self, folder, *flags, workers, redundancy=1, tier="servers", **options):
         flags = (*flags, "--redundancy", redundancy)
-        super().__init__(folder, steered, workers=workers, flags=flags, prefix=prefix, tier=tier)
+        super().__init__(folder, steered, workers=workers, flags=flags, tier=tier, **options)
         self.tier, self.redundancy = tier, redundancy
 
     def recent(self):
@@ -152,7 +152,10 @@ class Ordeal(Team):
         (self.folder / "stop").touch()
         self.finish()
         assert len(self.events("rollback")) == rollbacks, self.describe()
-        model, optimizer, options = plain(self.tier, count_steps(self.events()))
+        return self.check_result(count_steps(self.events()))
+
+    def check_result(self, steps):
+        model, optimizer, options = plain(self.tier, steps)
         final = torch.load(self.folder / "final.pt", weights_only=True)
         assert_close(final["model"], model.state_dict() | self._per_piece(final["model"]))
         assert_close(final["optimizer"]["state"], optimizer.state_dict()["state"])

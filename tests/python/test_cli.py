@@ -138,10 +138,10 @@ def test_check_prints_the_report(meets):
     report = {"meets_contract": meets, "steps": 3, "findings": [{"problem": True, "text": "hm"}]}
     script = (
         "import json, os, pathlib\n"
-        "print('chatter', os.environ.get('SHOAL_JOIN'))\n"
+        "print('chatter', os.environ.get('SHOAL_GATEWAY'))\n"
         f"pathlib.Path(os.environ['SHOAL_CHECK']).write_text(json.dumps({report}))\n"
     )
-    result = shoal("check", "--json", "train.py", script=script, SHOAL_JOIN="another job")
+    result = shoal("check", "--json", "train.py", script=script, SHOAL_GATEWAY="another job")
     assert json.loads(result.stdout) == report
     assert (result.returncode, result.stderr) == (0 if meets else 1, "chatter None\n")
     assert "problem: hm" in shoal("check", "train.py", script=script).stdout

@@ -19,7 +19,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 import shoal
 
-WORKER = int(os.environ["SHOAL_WORKER_INDEX"]) if "SHOAL_JOIN" in os.environ else None
+WORKER = int(os.environ["SHOAL_WORKER_INDEX"]) if "SHOAL_GATEWAY" in os.environ else None
 SECONDS_A_SAMPLE = (0.001, 0.002, 0.003)
 
 
@@ -140,12 +140,21 @@ def assert_close(found, expected, **tolerances):
 class Team(Run):
     """A script on several workers."""
 
-    def __init__(self, folder, script, *, workers=2, flags=(), prefix=(), **settings):
+    def __init__(
+        self, folder, script, *, workers=2, flags=(), prefix=(), env=None, run_dir="run", **settings
+    ):
         arguments = (script.__module__, script.__name__, json.dumps(settings))
         # Unless a test says otherwise, a worker that raises must not get a second try.
         flags = flags if "--restarts" in flags else ("--restarts", "0", *flags)
         super().__init__(
-            folder, Path(__file__), *arguments, workers=workers, flags=flags, prefix=prefix
+            folder,
+            Path(__file__),
+            *arguments,
+            workers=workers,
+            flags=flags,
+            prefix=prefix,
+            env=env,
+            run_dir=run_dir,
         )
         self.workers = workers
 

@@ -19,7 +19,8 @@ class PolicyTest : public ::testing::Test, private Effects {
   using Words = std::vector<std::string>;
 
   void launch(unsigned workers, unsigned restarts) {
-    policy = std::make_unique<Policy>(workers, restarts, static_cast<Effects&>(*this));
+    policy = std::make_unique<Policy>(WorkerRange{first_worker, workers}, restarts,
+                                      static_cast<Effects&>(*this));
     members_.assign(workers, {});
     policy->start();
     effects();
@@ -35,7 +36,7 @@ class PolicyTest : public ::testing::Test, private Effects {
 
   void join(unsigned worker) {
     members_[worker].id = MemberId{++last_member_};
-    members_[worker].worker = static_cast<int>(worker);
+    members_[worker].worker = static_cast<int>(first_worker + worker);
     policy->on_joined(members_[worker]);
   }
   void lose(unsigned worker) { policy->on_left(members_[worker], false, "it was silent"); }
@@ -59,9 +60,12 @@ class PolicyTest : public ::testing::Test, private Effects {
   Words effects() { return std::exchange(effects_, {}); }
 
   std::unique_ptr<Policy> policy;
+  Standing place;
+  unsigned first_worker = 0;
 
  private:
   [[nodiscard]] Time now() const override { return now_; }
+  [[nodiscard]] Standing standing() const override { return place; }
   void say(const std::string& /*text*/) override {}
   void start_worker(unsigned worker) override { record("start", worker); }
   void kill_worker(unsigned worker) override { record("kill", worker); }

@@ -27,7 +27,7 @@ struct Screen : OutputSink {
   }
   void wait(Duration span) { router.on_time(now += span); }
 
-  Router router{3, *this};
+  Router router{{0, 3}, *this};
   Time now;
   std::array<std::string, 3> logs;
   std::string out;

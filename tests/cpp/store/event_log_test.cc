@@ -104,7 +104,7 @@ TEST(StatusTracker, FollowsSharesSpeedsAndLosses) {
   tracker.on_left(member_of(2), false, "died");
   EXPECT_EQ(status.members.size(), 1U);
   EXPECT_EQ(status.spare_losses, 0U);
-  tracker.begin("step-10", 10, 0);
+  tracker.begin("step-10", 10, 10, 0);
   EXPECT_EQ(status.step, 10U);
   EXPECT_EQ(status.samples.at(1), 160U);
 }

@@ -25,7 +25,7 @@ class RunFolderTest : public ::testing::Test {
 
 TEST_F(RunFolderTest, IsPrivateAndHasTheTokenOnlyWhileLive) {
   {
-    const RunFolder folder(run, command, false);
+    RunFolder folder(run, command, false);
     folder.publish({"127.0.0.1:5", "secret"});
     EXPECT_EQ(fs::status(run).permissions(), fs::perms{0700});
     EXPECT_EQ(fs::status(run / "token").permissions(), fs::perms{0600});
@@ -37,7 +37,7 @@ TEST_F(RunFolderTest, IsPrivateAndHasTheTokenOnlyWhileLive) {
 }
 
 TEST_F(RunFolderTest, IsLockedToOneJob) {
-  const RunFolder folder(run, command, false);
+  RunFolder folder(run, command, false);
   folder.publish({"127.0.0.1:5", "secret"});
   EXPECT_THROW(RunFolder(run, command, true), InputError);
   EXPECT_EQ(read_contact(run).token, "secret");

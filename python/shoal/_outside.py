@@ -1,0 +1,175 @@
+"""A worker that `shoal run` did not start: how it finds the rest of its job.
+
+It starts a launcher beside itself, which adopts it. That launcher holds the store for the first
+worker, and reaches it for the others. src/cli/adoptee.h is the other side.
+"""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from shoal._errors import Error, UsageError
+
+_WAYS = ("SHOAL_LISTEN", "SHOAL_JOIN", "SHOAL_STORE")
+_USAGE_STATUS = 2
+# Below the ports that Linux gives to outgoing connections.
+_FIRST_PORT, _PORTS = 20000, 10000
+
+
+def number_in(variables: Mapping[str, str], name: str, default: int) -> int:
+    text = variables.get(name, str(default))
+    if not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise UsageError(f"{name} must be a number from 0, not {text!r}")
+    return int(text)
+
+
+@dataclass(frozen=True)
+class Group:
+    """The processes that one srun or torchrun started."""
+
+    rank: int
+    local_rank: int
+    size: int
+    first_host: str  # empty if all are on this host
+    name: str  # the same on all of them
+    restarted: bool
+
+    @staticmethod
+    def of(variables: Mapping[str, str]) -> "Group | None":
+        def number(name: str) -> int:
+            return number_in(variables, name, 0)
+
+        # First, since torchrun may itself be a task of srun.
+        if "TORCHELASTIC_RUN_ID" in variables:
+            spread = number("WORLD_SIZE") > number("LOCAL_WORLD_SIZE")
+            return Group(
+                number("RANK"),
+                number("LOCAL_RANK"),
+                number("WORLD_SIZE"),
+                variables.get("MASTER_ADDR", "") if spread else "",
+                variables["TORCHELASTIC_RUN_ID"] + variables.get("MASTER_PORT", ""),
+                number("TORCHELASTIC_RESTART_COUNT") > 0,
+            )
+        if number("SLURM_STEP_NUM_TASKS") > 1 and "SLURM_PROCID" in variables:
+            spread = number("SLURM_STEP_NUM_NODES") > 1
+            return Group(
+                number("SLURM_PROCID"),
+                number("SLURM_LOCALID"),
+                number("SLURM_STEP_NUM_TASKS"),
+                first_node(variables.get("SLURM_STEP_NODELIST", "")) if spread else "",
+                f"{variables.get('SLURM_JOB_ID')}.{variables.get('SLURM_STEP_ID')}",
+                number("SLURM_RESTART_COUNT") > 0,
+            )
+        return None
+
+
+def first_node(nodes: str) -> str:
+    """Of a list as Slurm writes it, such as rack[2-3]n[07-09,12],login."""
+    name, in_range, has_number = "", False, False
+    for letter in nodes:
+        if letter in "[]":
+            in_range, has_number = letter == "[", False
+        elif letter == "," and not in_range:
+            break
+        elif in_range and letter in ",-":
+            has_number = True
+        elif not has_number:
+            name += letter
+    return name
+
+
+def is_outside(variables: Mapping[str, str]) -> bool:
+    if any(variables.get(name) for name in ("SHOAL_GATEWAY", "SHOAL_CHECK", "SHOAL_ALONE")):
+        return False
+    return any(map(variables.get, _WAYS)) or Group.of(variables) is not None
+
+
+def launcher_variables(variables: Mapping[str, str], script: str) -> dict[str, str]:
+    """The environment of this worker's launcher. What the user has set stands."""
+    result = dict(variables)
+    group = Group.of(variables)
+    if group is None:
+        return result
+    if group.restarted:
+        result.pop("SHOAL_FRESH", None)
+    result.setdefault("SHOAL_MIN_WORKERS", str(group.size))
+    if node := variables.get("SLURMD_NODENAME"):
+        result.setdefault("SHOAL_HOST", node)
+    if variables.get("SHOAL_JOIN") or variables.get("SHOAL_STORE"):
+        return result
+
+    # Without a secret of the user's, the others read the first worker's from the run folder.
+    listen = result.pop("SHOAL_LISTEN", "")
+    has_secret = variables.get("SHOAL_TOKEN") or variables.get("SHOAL_TOKEN_FILE")
+    by_address = bool(has_secret and group.first_host)
+    port = listen.rpartition(":")[2]
+    if not port.isdigit() or port == "0":
+        port = str(_FIRST_PORT + zlib.crc32(group.name.encode()) % _PORTS if by_address else 0)
+    run_dir = variables.get("SHOAL_RUN_DIR") or f"shoal-runs/{Path(script).stem or 'script'}"
+    if group.rank == 0:
+        host = "" if group.first_host else "127.0.0.1"
+        wanted = (
+            listen if listen.endswith(f":{port}") else f"{listen.partition(':')[0] or host}:{port}"
+        )
+        return result | {"SHOAL_LISTEN": wanted, "SHOAL_RUN_DIR": run_dir}
+    result.pop("SHOAL_RUN_DIR", None)
+    host = f"[{group.first_host}]" if ":" in group.first_host else group.first_host
+    return result | {"SHOAL_JOIN": f"{host}:{port}" if by_address else os.path.abspath(run_dir)}
+
+
+def _program() -> str:
+    beside = (sysconfig.get_path("scripts"), os.path.dirname(sys.executable))
+    found = shutil.which("shoal", path=os.pathsep.join(beside)) or shutil.which("shoal")
+    if found is None:
+        raise Error("the `shoal` program is neither beside this Python nor on PATH")
+    return found
+
+
+class Adoption:
+    """Attributes:
+
+    variables: What `shoal run` would have given this worker.
+    """
+
+    def __init__(self) -> None:
+        script = sys.argv[0] if sys.argv[0] and not sys.argv[0].startswith("-") else "script"
+        self._pid = os.getpid()
+        # In a session of its own, it outlives a kill of this worker's group, and so does the store.
+        self._launcher = subprocess.Popen(
+            [_program(), "run", "--adopt", "-n", "1", script],
+            env=launcher_variables(os.environ, script),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            start_new_session=True,
+        )
+        assert self._launcher.stdout is not None
+        try:
+            with self._launcher.stdout as output:
+                entries = os.fsdecode(output.read()).split("\0")[:-1]
+        except BaseException:
+            self._launcher.terminate()
+            raise
+        self.variables = dict(entry.split("=", 1) for entry in entries)
+        if self.variables:
+            return
+        status = self._launcher.wait()
+        if status == _USAGE_STATUS:
+            raise UsageError("this worker cannot join its job, for the reason given above")
+        raise SystemExit(status)
+
+    def end(self, status: int) -> None:
+        """Waits for the launcher: srun and torchrun end whatever a worker leaves running."""
+        if os.getpid() != self._pid:
+            return
+        assert self._launcher.stdin is not None
+        with contextlib.suppress(BrokenPipeError), self._launcher.stdin as pipe:
+            pipe.write(bytes([status]))
+        self._launcher.wait()

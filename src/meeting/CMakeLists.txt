@@ -1,0 +1,1 @@
+shoal_part(meeting shoal_runtime shoal_etcd)

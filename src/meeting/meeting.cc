@@ -1,0 +1,260 @@
+#include "meeting/meeting.h"
+
+#include <poll.h>
+
+#include "base/units.h"
+#include "meeting/addresses.h"
+
+namespace shoal::meeting {
+namespace {
+
+using namespace std::chrono_literals;
+using store::Dispatch;
+
+constexpr Duration kTryAgainAfter = 300ms;
+// A launcher that starts with --fresh at the same moment has cleared the folder by then.
+constexpr Duration kTimeToStartAfresh = 5s;
+
+Time present_time() { return std::chrono::steady_clock::now(); }
+
+bool has_finished(const std::filesystem::path& run) {
+  bool finished = false;
+  failure_of([&] { finished = store::read_run_info(run).finished; });
+  return finished;
+}
+
+}  // namespace
+
+Meeting::Meeting(Plan plan, Pause pause)
+    : plan_(std::move(plan)),
+      pause_(std::move(pause)),
+      archive_({.run_dir = std::filesystem::absolute(plan_.run_dir),
+                .copies = plan_.way == Way::Etcd ? plan_.keep_snapshots : 0,
+                .warn = [this](std::string text) { on_notice(true, std::move(text)); }}) {
+  if (plan_.way == Way::Etcd) enrol();
+  if (!plan_.holds_store_for_good()) return;
+  // A port that is taken is refused before --fresh discards anything.
+  try {
+    store_ = std::make_unique<runtime::StoreServer>(store_options(plan_));
+  } catch (const Error& error) {
+    throw InputError("{}", error.what());
+  }
+  folder_.emplace(plan_.run_dir, plan_.command, plan_.fresh);
+  open_uplink();
+  on_store(store_->address(), true);
+  store_->start();
+}
+
+Meeting::~Meeting() {
+  election_.reset();
+  archive_.close();
+}
+
+void Meeting::enrol() {
+  auto book =
+      std::make_unique<Register>(plan_.etcd, plan_.transport.job, plan_.hub.membership.silence);
+  runtime::StoreOptions options = store_options(plan_);
+  const Time until = present_time() + plan_.wait;
+  std::uint64_t job = 0;
+  while (job == 0) {
+    try {
+      job = book->enrol(store::job_in(plan_.run_dir), plan_.fresh, pause_);
+    } catch (const etcd::EtcdUnavailable& error) {
+      if (present_time() >= until)
+        throw LeftOut("gave up after {}: {}", format_duration(plan_.wait), error.what());
+      pause_();
+    }
+  }
+  folder_.emplace(plan_.run_dir, plan_.command, store::RunFolder::Equal{job, plan_.fresh});
+  member_host_ = options.listen.host;
+  open_uplink();
+  election_ = std::make_unique<Election>(std::move(book), job, std::move(options), plan_.wait / 2,
+                                         plan_.may_stand, static_cast<Electorate&>(*this));
+}
+
+void Meeting::open_uplink() {
+  runtime::UplinkOptions options{.transport = plan_.transport,
+                                 .workers = plan_.workers,
+                                 .first_worker = plan_.holds_store_for_good() ? 0 : -1,
+                                 .patience = plan_.wait,
+                                 .store_may_move = plan_.way == Way::Etcd,
+                                 .report = [this](Dispatch word) { relay_.post(std::move(word)); }};
+  // It would otherwise take a silent host for a slow one for long after the network is back.
+  options.transport.handshake_time = 5s;
+  uplink_ = std::make_unique<runtime::Uplink>(std::move(options), archive_);
+}
+
+// One attempt of a launcher that is in no round. A store that was started again may have another
+// address and another token.
+void Meeting::reach_store() {
+  if (plan_.way != Way::Join || folder_) {
+    return uplink_->post(
+        [workers = plan_.workers](store::Gateway& gateway) { gateway.rejoin(workers); });
+  }
+  store::Contact contact;
+  if (std::string problem = failure_of([&] { contact = find_store(plan_, attempts_++); });
+      !problem.empty()) {
+    return relay_.post(store::make_dispatch(wire::DismissedT{{}, wire::Dismissal::Later, problem}));
+  }
+  plan_.transport.token = contact.token;
+  open_uplink();
+  on_store(contact.address, false);
+}
+
+std::optional<wire::WelcomeT> Meeting::enter_again(unsigned workers, const Meanwhile& meanwhile) {
+  plan_.workers = workers;
+  reach_store();
+  return enter(meanwhile);
+}
+
+std::optional<wire::WelcomeT> Meeting::enter(const Meanwhile& meanwhile) {
+  const Time began = present_time();
+  Time try_at = uplink_ ? kNever : began;
+  for (;; pause_()) {
+    if (present_time() >= try_at) {
+      try_at = kNever;
+      reach_store();
+    }
+    pollfd watched{.fd = fd(), .events = POLLIN};
+    ::poll(&watched, 1, 50);
+    for (pump(); !backlog_.empty();) {
+      Dispatch word = std::move(backlog_.front());
+      backlog_.pop_front();
+      if (auto* welcome = word.word.AsWelcome()) {
+        wait_for_files();
+        return std::move(*welcome);
+      }
+      if (word.word.AsVerdict() != nullptr) return std::nullopt;
+      const wire::DismissedT* dismissed = word.word.AsDismissed();
+      if (dismissed == nullptr) {
+        meanwhile(word);
+        continue;
+      }
+      if (dismissed->kind == wire::Dismissal::Refused) throw InputError("{}", dismissed->reason);
+      // A store that it has been with, and that cannot move, is gone for good.
+      if (plan_.way == Way::Join && folder_) throw LeftOut("{}", dismissed->reason);
+      if (problem_.empty()) on_notice(false, "waiting for the job: " + dismissed->reason);
+      problem_ = dismissed->reason;
+      try_at = present_time() + kTryAgainAfter;
+    }
+    const Duration waited = present_time() - began;
+    if (!plan_.join_folder.empty() && !plan_.fresh && waited >= kTimeToStartAfresh &&
+        has_finished(plan_.join_folder)) {
+      return std::nullopt;
+    }
+    // Its own store is only checking a snapshot, however large.
+    const std::lock_guard lock(mutex_);
+    if (waited >= plan_.wait && (dialled_.empty() || dialled_ != own_store_)) {
+      throw LeftOut("gave up after {}: {}", format_duration(plan_.wait),
+                    problem_.empty() ? "the job's store has not answered" : problem_);
+    }
+  }
+}
+
+void Meeting::wait_for_files() {
+  Time failing_since = kNever;
+  for (std::string problem; !archive_.can_resume(problem); pump()) {
+    if (!problem.empty()) failing_since = std::min(failing_since, present_time());
+    if (present_time() - plan_.wait >= failing_since) {
+      throw LeftOut("cannot fetch the snapshot to resume from: {}", problem);
+    }
+    pause_();
+  }
+  if (election_) election_->qualify();
+}
+
+std::deque<Dispatch> Meeting::take() {
+  pump();
+  return std::exchange(backlog_, {});
+}
+
+void Meeting::pump() {
+  for (Dispatch& dispatch : relay_.take()) {
+    const wire::WordUnion& word = dispatch.word;
+    if (const auto* welcome = word.AsWelcome()) on_welcome(*welcome);
+    if (const auto* kept = word.AsKept()) archive_.want(*kept);
+    if (const auto* company = word.AsCompany()) others_train_ = company->others_train;
+    const auto* verdict = word.AsVerdict();
+    if (election_ && verdict != nullptr && verdict->outcome != wire::Outcome::Lost)
+      election_->retire();
+    backlog_.push_back(std::move(dispatch));
+  }
+}
+
+void Meeting::on_welcome(const wire::WelcomeT& welcome) {
+  store_address_ = welcome.address;
+  if (!folder_)
+    folder_.emplace(plan_.run_dir, plan_.command, store::RunFolder::Guest{store_address_});
+  std::unique_lock lock(mutex_);
+  const std::string dialled = dialled_;
+  const bool is_ours = own_store_ == store_address_;
+  lock.unlock();
+  if (member_host_.empty()) member_host_ = member_host(plan_, dialled, store_address_);
+  shares_stores_folder_ = is_ours || folder_->has_store_at(store_address_);
+  net::Endpoint files = net::parse_endpoint(dialled, 0);
+  files.port = welcome.files_port;
+  archive_.use_store(shares_stores_folder_ ? "" : net::to_text(files), plan_.transport);
+  archive_.want(*welcome.kept);
+}
+
+void Meeting::expect_workers(unsigned count) {
+  uplink_->post([count](store::Gateway& gateway) { gateway.expect_workers(count); });
+}
+
+void Meeting::withdraw(bool stop_job) {
+  uplink_->post([stop_job](store::Gateway& gateway) { gateway.withdraw(stop_job); });
+}
+
+bool Meeting::may_close() const {
+  if (store_) return !store_->has_guests_after_end();
+  return !election_ || (!election_->has_guests_after_end() && archive_.is_idle());
+}
+
+std::map<std::string, std::string> Meeting::variables() const {
+  const net::PortRange& ports = plan_.ports;
+  return {{"SHOAL_GATEWAY", uplink_->address()},
+          {"SHOAL_TOKEN", plan_.transport.token},
+          {"SHOAL_JOB", plan_.transport.job},
+          {"SHOAL_PLAINTEXT", plan_.transport.plaintext ? "1" : "0"},
+          {"SHOAL_RUN_DIR", folder_->path()},
+          {"SHOAL_ADVERTISE", member_host_},
+          {"SHOAL_PORTS", ports.low == 0 ? "" : fmt::format("{}-{}", ports.low, ports.high)},
+          {"SHOAL_HOST", plan_.host.empty() ? net::host_name() : plan_.host}};
+}
+
+bool Meeting::writes_folder() const {
+  const std::lock_guard lock(mutex_);
+  return shares_stores_folder_ ? own_store_ == store_address_ : folder_->is_keeper();
+}
+
+void Meeting::look_at_folder() {
+  if (plan_.way != Way::Etcd) return;
+  failure_of([this] { folder_->try_to_keep(); });
+  shares_stores_folder_ |= folder_->has_store_at(store_address_);
+}
+
+void Meeting::on_store(const std::string& address, bool is_ours) {
+  {
+    const std::lock_guard lock(mutex_);
+    dialled_ = address;
+    if (is_ours) own_store_ = address;
+  }
+  if (is_ours) {
+    const std::string problem = failure_of([&] {
+      folder_->publish({address, plan_.transport.token});
+    });
+    if (!problem.empty()) on_notice(true, problem);
+  }
+  // What it tells others may be the far side of a NAT.
+  uplink_->point_at(store_ ? store_->local_address() : address);
+}
+
+void Meeting::on_notice(bool warning, std::string text) {
+  relay_.post(store::make_dispatch(wire::NoticeT{{}, warning, std::move(text)}));
+}
+
+void Meeting::on_trouble(wire::Dismissal kind, std::string reason) {
+  uplink_->post([kind, reason](store::Gateway& gateway) { gateway.give_up(kind, reason); });
+}
+
+}  // namespace shoal::meeting

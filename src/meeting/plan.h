@@ -1,0 +1,49 @@
+// How a launcher is to find its job, once the flags have been checked.
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "etcd/etcd.h"
+#include "net/transport.h"
+#include "runtime/store_server.h"
+#include "store/run_folder.h"
+
+namespace shoal::meeting {
+
+enum class Way : std::uint8_t {
+  Alone,   // holds the store, on loopback
+  Listen,  // holds the store, for other hosts too
+  Join,
+  Etcd,
+};
+
+struct Plan {
+  Way way = Way::Alone;
+  // Its token is empty if `join_folder` is to give it.
+  net::TransportOptions transport;
+  net::Endpoint endpoint;  // to listen on, or to join
+  std::filesystem::path join_folder;
+  etcd::EtcdOptions etcd;
+  net::PortRange ports;
+  std::string advertise;  // a name or an IP address; empty to find out
+  std::string host;       // empty for the host name
+  Duration wait{};
+
+  std::filesystem::path run_dir;
+  store::Command command;
+  bool fresh = false;
+  unsigned workers = 0;
+
+  // With etcd: whether it has the settings that follow.
+  bool may_stand = true;
+  // For when this launcher holds the store.
+  store::HubOptions hub;
+  std::size_t keep_snapshots = 2;
+
+  [[nodiscard]] bool holds_store_for_good() const {
+    return way == Way::Alone || way == Way::Listen;
+  }
+};
+
+}  // namespace shoal::meeting

@@ -1,0 +1,72 @@
+"""How a script that torchrun or srun starts looks for the others. tests/cluster has the real ones."""
+
+import os
+import subprocess
+import sys
+
+import harness
+import pytest
+
+from shoal._outside import first_node, is_outside, launcher_variables
+
+SRUN = {
+    "SLURM_JOB_ID": "41",
+    "SLURM_STEP_ID": "0",
+    "SLURM_STEP_NUM_TASKS": "4",
+    "SLURM_STEP_NUM_NODES": "2",
+    "SLURM_STEP_NODELIST": "gpu[07-08]",
+    "SLURM_PROCID": "0",
+}
+
+
+@pytest.mark.parametrize(
+    ("nodes", "first"),
+    [("a", "a"), ("a,b", "a"), ("n[07-09,12],m", "n07"), ("r[2,3]n[1-4]-ib,x[1-2]", "r2n1-ib")],
+)
+def test_the_first_of_slurms_nodes(nodes, first):
+    assert first_node(nodes) == first
+
+
+def test_only_a_group_or_a_setting_makes_a_script_look_for_others():
+    assert is_outside(SRUN)
+    assert is_outside({"SHOAL_JOIN": "first:7437"})
+    assert not is_outside({})
+    assert not is_outside({"SLURM_JOB_ID": "41", "SLURM_PROCID": "0", "SLURM_NTASKS": "4"})
+    assert not is_outside(SRUN | {"SLURM_STEP_NUM_TASKS": "1"})
+    assert not is_outside(SRUN | {"SHOAL_ALONE": "1"})
+    assert not is_outside(SRUN | {"SHOAL_GATEWAY": "127.0.0.1:5"})
+
+
+def test_tasks_meet_in_the_run_folder_or_with_a_secret_at_the_first_node():
+    other = SRUN | {"SLURM_PROCID": "3"}
+    assert launcher_variables(SRUN, "a/train.py")["SHOAL_LISTEN"] == ":0"
+    assert launcher_variables(other, "a/train.py")["SHOAL_JOIN"] == os.path.abspath(
+        "shoal-runs/train"
+    )
+
+    secret = {"SHOAL_TOKEN": "s" * 16}
+    listen = launcher_variables(SRUN | secret, "train.py")["SHOAL_LISTEN"]
+    assert launcher_variables(other | secret, "train.py")["SHOAL_JOIN"] == "gpu07" + listen
+    chosen = launcher_variables(other | secret | {"SHOAL_LISTEN": ":7000"}, "train.py")
+    assert (chosen["SHOAL_JOIN"], chosen.get("SHOAL_LISTEN")) == ("gpu07:7000", None)
+
+
+def test_a_restart_does_not_discard_the_job_again():
+    fresh = SRUN | {"SHOAL_FRESH": "1"}
+    assert "SHOAL_FRESH" in launcher_variables(fresh, "train.py")
+    assert "SHOAL_FRESH" not in launcher_variables(fresh | {"SLURM_RESTART_COUNT": "1"}, "train.py")
+
+
+def test_a_wrong_setting_is_named(tmp_path):
+    script = "import shoal, torch; m = torch.nn.Linear(1, 1); shoal.Job(m, None, None)"
+    result = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=tmp_path,
+        env=harness.environment(SHOAL_JOIN="127.0.0.1:1"),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert result.returncode == 1
+    assert "needs the job's secret" in result.stderr
+    assert "UsageError" in result.stderr
