@@ -2,9 +2,11 @@
 // padded to 8 bytes, so that headers can be read where they land.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "base/bytes.h"
 #include "base/error.h"
@@ -37,6 +39,15 @@ inline void check_frame_sizes(std::size_t header, std::size_t payload) {
   if (payload > kMaxPayloadBytes) {
     throw Error("a payload of {} bytes is over the limit of {}", payload, kMaxPayloadBytes);
   }
+}
+
+// A peer's words, made fit for a terminal.
+inline std::string printable(Bytes bytes) {
+  constexpr std::size_t kLongest = 200;
+  std::string text(reinterpret_cast<const char*>(bytes.data()), std::min(bytes.size(), kLongest));
+  std::replace_if(
+      text.begin(), text.end(), [](char letter) { return letter < ' ' || letter > '~'; }, '?');
+  return text;
 }
 
 template <class Plain>

@@ -3,7 +3,6 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <utility>
@@ -14,25 +13,9 @@ namespace shoal::net {
 namespace {
 
 constexpr Duration kClosingTime = std::chrono::seconds(5);
-constexpr Duration kCheckInterval = std::chrono::seconds(2);
 constexpr std::size_t kTurnBytes = std::size_t{4} << 20;
-constexpr std::size_t kLongestFarewell = 200;
 
 Time from_now(Duration span) { return std::chrono::steady_clock::now() + span; }
-
-std::optional<Offer> offer_of(const LinkContext& context) {
-  if (!context.options.shared_memory) return std::nullopt;
-  // With nothing of its own to offer, a member can still read its peers' memory.
-  return context.shared_file != nullptr ? context.shared_file->offer() : Offer{};
-}
-
-std::string printable(Bytes bytes) {
-  std::string text(reinterpret_cast<const char*>(bytes.data()),
-                   std::min(bytes.size(), kLongestFarewell));
-  std::replace_if(
-      text.begin(), text.end(), [](char letter) { return letter < ' ' || letter > '~'; }, '?');
-  return text;
-}
 
 }  // namespace
 
@@ -56,27 +39,24 @@ Link::Link(LinkContext& context, LinkId id, Role role, Socket socket)
       id_(id),
       role_(role),
       socket_(std::move(socket)),
-      handshake_(role, context.options.token, socket_.same_host ? offer_of(context) : std::nullopt),
-      watch_(
-          context.loop, socket_.descriptor.get(), [this] { on_readable(); }, [this] { write(); }),
+      deadline_(from_now(context.options.handshake_time)),
       flush_(context.loop, [this] { write(); }),
+      read_on_(context.loop, [this] { on_readable(); }),
       timer_(context.loop, [this] { on_time(); }) {
-  outbox_.add_text(handshake_.take_output());
-  write();
-  watch_.await_readable();
-  timer_.set(from_now(context.options.handshake_time));
+  begin();
 }
 
 bool Link::is_stranger() const {
-  return role_ == Role::kListener && !handshake_.proved() && !finished_;
+  return role_ == Role::kListener && !handshake_->proved() && !finished_;
 }
 
 void Link::send(Bytes header, Bytes payload) {
-  if (closing_ || finished_ || write_error_ != 0) return;
+  if (closing_ || finished_) return;
   if (!inbox_) {
     early_.push_back({{header.begin(), header.end()}, payload});
     return;
   }
+  if (write_error_ != 0) return;
   enqueue(header, payload);
   if (!awaiting_room_) flush_.schedule();
 }
@@ -84,7 +64,8 @@ void Link::send(Bytes header, Bytes payload) {
 void Link::close() {
   if (closing_ || finished_) return;
   closing_ = true;
-  timer_.set(from_now(kClosingTime));
+  deadline_ = from_now(kClosingTime);
+  if (watch_) timer_.set(deadline_);
   // At once, since the caller may be about to stop the loop.
   write();
 }
@@ -97,7 +78,7 @@ void Link::fail(const std::string& reason, Ending ending) {
   if (closing_) return;
   const std::string text = fmt::format("{}: {}", socket_.address, reason);
   if (stranger) {
-    context_.receiver.on_stranger(text);
+    context_.strangers.report(text, std::chrono::steady_clock::now());
   } else {
     report(context_.receiver, id_, ending, text);
   }
@@ -107,7 +88,7 @@ void Link::enqueue(Bytes header, Bytes payload) {
   FramePrefix prefix{.header_size = static_cast<std::uint32_t>(header.size()),
                      .payload_size = static_cast<std::uint32_t>(payload.size())};
   std::optional<std::uint64_t> offset;
-  if (!payload.empty() && context_.shared_file != nullptr && handshake_.peer_maps_ours()) {
+  if (!payload.empty() && context_.shared_file != nullptr && handshake_->peer_maps_ours()) {
     offset = context_.shared_file->offset_of(payload);
   }
   if (offset && *offset % alignof(float) == 0) {
@@ -118,19 +99,20 @@ void Link::enqueue(Bytes header, Bytes payload) {
   } else {
     outbox_.add_frame(prefix, header, payload);
     context_.traffic.socket_bytes += payload.size();
+    if (tls_) context_.traffic.encrypted_bytes += payload.size();
   }
 }
 
 void Link::write() {
-  if (finished_ || write_error_ != 0) return;
+  if (finished_ || write_error_ != 0 || !watch_) return;
   const int socket = socket_.descriptor.get();
-  write_error_ = outbox_.write_to(socket);
-  awaiting_room_ = write_error_ == 0 && !outbox_.empty();
+  write_error_ = tls_ ? outbox_.write_to(*tls_) : outbox_.write_to(socket);
+  awaiting_room_ = write_error_ == 0 && (!outbox_.empty() || (tls_ && tls_->has_backlog()));
   if (write_error_ != 0) {
     // The reading side reports it, after the frames that the peer sent before it went.
     ::shutdown(socket, SHUT_RDWR);
   } else if (awaiting_room_) {
-    watch_.await_writable();
+    watch_->await_writable();
   } else if (closing_ && inbox_) {
     // Closing outright with unread input would reset the connection, and lose our last frames.
     ::shutdown(socket, SHUT_WR);
@@ -138,49 +120,38 @@ void Link::write() {
 }
 
 void Link::on_readable() {
-  if (!inbox_) read_handshake();
+  if (!inbox_ && !tls_) read_handshake();
+  if (!inbox_ && tls_) shake_tls();
   if (inbox_) read_frames();
-  if (!finished_) watch_.await_readable();
+  if (!finished_ && watch_) watch_->await_readable();
 }
 
-// Returns 0 if nothing has arrived, or if the link has ended.
+// Returns 0 if nothing has arrived, or if the connection has ended.
 std::size_t Link::read(std::span<std::byte> first, std::span<std::byte> second) {
   if (finished_) return 0;
   std::array<iovec, 2> parts{{{first.data(), first.size()}, {second.data(), second.size()}}};
   msghdr message{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  const ssize_t count = ::recvmsg(socket_.descriptor.get(), &message, 0);
+  const ssize_t count =
+      tls_ ? tls_->read(first, second) : ::recvmsg(socket_.descriptor.get(), &message, 0);
   if (count > 0) return count;
-  const int read_error = count < 0 ? errno : 0;
-  if (read_error == EAGAIN || read_error == EINTR) return 0;
-  const int error = write_error_ != 0 ? write_error_ : read_error;
-  if (error != 0 && error != EPIPE && error != ECONNRESET) {
-    fail(describe_errno(error), ending_of(error));
-  } else {
-    fail(inbox_ ? "the peer closed the connection" : "the peer left during the handshake");
-  }
+  on_read_failure(count < 0 ? errno : 0);
   return 0;
 }
 
-void Link::read_handshake() {
-  while (const std::size_t count = read(handshake_.space())) {
-    std::optional<std::string> refusal;
-    try {
-      handshake_.received(count);
-    } catch (const Error& error) {
-      refusal = error.what();
-    }
-    outbox_.add_text(handshake_.take_output());
-    write();
-    if (refusal) return fail(*refusal, Ending::kRefused);
-    if (handshake_.done()) return open();
+// 0 is the end of the stream.
+void Link::on_read_failure(int read_error) {
+  if (read_error == EAGAIN || read_error == EINTR) return;
+  const int error = write_error_ != 0 ? write_error_ : read_error;
+  if (tls_ && error == EPROTO) {
+    write();  // the alert, so that the peer does not take this for our death
+    fail("TLS failed: " + tls_->failure(), Ending::kUnreachable);
+  } else if (error != 0 && error != EPIPE && error != ECONNRESET) {
+    fail(describe_errno(error), ending_of(error));
+  } else if (inbox_) {
+    fail("the peer closed the connection", Ending::kClosed);
+  } else {
+    on_hang_up();
   }
-}
-
-void Link::open() {
-  inbox_.emplace(context_.pool, handshake_.peer_file());
-  for (const EarlyFrame& frame : std::exchange(early_, {})) enqueue(frame.header, frame.payload);
-  if (!closing_) timer_.set(from_now(kCheckInterval));
-  write();
 }
 
 void Link::read_frames() {
@@ -192,9 +163,11 @@ void Link::read_frames() {
       inbox_->received(count);
       deliver_frames();
     }
-    if (count < first.size() + second.size()) return;
+    if (count < first.size() + second.size() && !(tls_ && tls_->ended())) return;
     total += count;
   }
+  // The socket does not know of what TLS has taken from it and still holds.
+  if (tls_) read_on_.schedule();
 }
 
 void Link::deliver_frames() {
@@ -207,7 +180,7 @@ void Link::deliver_frames() {
     }
     if (!frame) return;
     if (frame->kind == FrameKind::kFarewell) {
-      return fail("the peer refused what was sent: " + printable(frame->header));
+      return fail("the peer refused what was sent: " + printable(frame->header), Ending::kClosed);
     }
     context_.receiver.on_frame(id_, frame->header, std::move(frame->payload));
   }
@@ -219,11 +192,13 @@ void Link::refuse_frame(const std::string& reason) {
       std::as_bytes(std::span(reason)));
   // One try only: once the receiver has heard of the end, queued payloads are no longer ours.
   write();
-  fail(reason);
+  fail(reason, Ending::kClosed);
 }
 
 void Link::on_time() {
-  if (closing_) return fail("closed");
+  if (finished_) return;
+  if (!watch_) return dial_again();
+  if (closing_) return fail("closed", Ending::kClosed);
   if (!inbox_) {
     return fail(fmt::format("the handshake took more than {:g} s",
                             to_seconds(context_.options.handshake_time)),

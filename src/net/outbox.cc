@@ -8,11 +8,15 @@
 #include <cerrno>
 #include <utility>
 
+#include "net/tls.h"
+
 namespace shoal::net {
 namespace {
 
 constexpr std::size_t kTurnBytes = std::size_t{4} << 20;
 constexpr std::size_t kPartsInWrite = 256;
+// Enough to make system calls rare, and little enough to still be in the cache when it is sent.
+constexpr std::size_t kSealedBytes = std::size_t{128} << 10;
 
 }  // namespace
 
@@ -91,6 +95,21 @@ int Outbox::write_to(int socket) {
     total += offered;
   }
   return 0;
+}
+
+int Outbox::write_to(TlsStream& stream) {
+  for (std::size_t total = 0;; total += kSealedBytes) {
+    if (const int error = stream.flush(); error != 0) return error;
+    if (stream.has_backlog() || empty() || total >= kTurnBytes) return 0;
+    for (std::size_t room = kSealedBytes; room > 0 && !empty();) {
+      if (sending_.text.empty()) std::swap(sending_, filling_);
+      Cursor cursor = sent_;
+      const Bytes part = take(cursor, room);
+      if (!stream.seal(part)) return EPROTO;
+      advance(part.size());
+      room -= part.size();
+    }
+  }
 }
 
 }  // namespace shoal::net

@@ -12,6 +12,8 @@
 
 namespace shoal::net {
 
+class TlsStream;
+
 class Outbox {
  public:
   void add_text(Bytes text);
@@ -22,6 +24,8 @@ class Outbox {
   // Writes what the socket takes, but little enough that other links get their turn. Returns 0,
   // or the errno value of a failure.
   int write_to(int socket);
+  // The same, but the stream may keep some of what it takes.
+  int write_to(TlsStream& stream);
 
  private:
   struct Insert {

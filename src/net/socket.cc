@@ -4,7 +4,9 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
+#include <fstream>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -50,11 +52,26 @@ void tune_for_network(const GuardedDescriptor& socket) {
   set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kUnsentBytes);
 }
 
+// Tells this machine's loopback from that of another.
+const std::string& boot_identity() {
+  static const std::string identity = [] {
+    std::string line;
+    std::getline(std::ifstream("/proc/sys/kernel/random/boot_id"), line);
+    return line;
+  }();
+  return identity;
+}
+
 Socket connected(GuardedDescriptor socket, const SocketAddress& peer) {
   const std::optional<SocketAddress> own = SocketAddress::own_end(socket.get());
-  const bool same_host = peer.is_loopback() || (own && own->host() == peer.host());
-  same_host ? tune_for_one_host(socket) : tune_for_network(socket);
-  return {std::move(socket), peer.text(), same_host};
+  if (!own || !(peer.is_loopback() || own->host() == peer.host())) {
+    tune_for_network(socket);
+    return {std::move(socket), peer.text()};
+  }
+  tune_for_one_host(socket);
+  const auto ends = std::minmax({own->text(), peer.text()});
+  return {std::move(socket), peer.text(),
+          fmt::format("{} {} {}", boot_identity(), ends.first, ends.second)};
 }
 
 // Empty, with the reason in errno, on failure.

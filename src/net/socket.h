@@ -11,8 +11,10 @@ namespace shoal::net {
 
 struct Socket {
   GuardedDescriptor descriptor;
-  std::string address;     // "IP:PORT": where a listener is reached, else the peer's
-  bool same_host = false;  // the bytes never leave this host, or this network namespace
+  std::string address;  // "IP:PORT": where a listener is reached, else the peer's
+  // Empty unless the connection stays within this host's network namespace. Then it is a name for
+  // the connection, which is the same at both ends.
+  std::string local_route;
 };
 
 // A connection that failed before it began.

@@ -6,6 +6,7 @@
 #include <optional>
 #include <stdexcept>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 #include "net/link.h"
@@ -73,26 +74,28 @@ class Transport::Impl {
     try {
       if (Socket socket = accept_from(listener_); socket.descriptor) {
         const LinkId id{++last_id_};
+        std::string host = socket.address.substr(0, socket.address.rfind(':'));
         links_.try_emplace(id, context_, id, Role::kListener, std::move(socket));
+        strangers_.push_back({id, std::move(host)});
       }
     } catch (const std::runtime_error& error) {
       // Out of descriptors, most likely. The listener stays readable, so waiting on it would spin.
       accept_again_.set(std::chrono::steady_clock::now() + kAcceptPause);
-      context_.receiver.on_stranger(error.what());
+      context_.strangers.report(error.what(), std::chrono::steady_clock::now());
       return;
     }
     listener_watch_->await_readable();
     limit_strangers();
   }
 
-  // The oldest goes, so that idle connections cannot keep a member out.
   void limit_strangers() {
-    Link* oldest = nullptr;
-    std::size_t count = 0;
-    for (auto& [id, link] : links_) {
-      if (link.is_stranger() && count++ == 0) oldest = &link;
-    }
-    if (count > kMaxStrangers) oldest->fail("too many connections have yet to prove the token");
+    std::erase_if(strangers_, [this](const Stranger& stranger) {
+      const auto found = links_.find(stranger.link);
+      return found == links_.end() || !found->second.is_stranger();
+    });
+    if (strangers_.size() <= kMaxStrangers) return;
+    links_.at(first_to_go(strangers_))
+        .fail("too many connections have yet to prove the token", Ending::kClosed);
   }
 
   void sweep() {
@@ -108,6 +111,7 @@ class Transport::Impl {
   std::uint64_t last_id_ = 0;
   std::map<LinkId, Link> links_;
   std::map<LinkId, std::pair<Ending, std::string>> never_made_;
+  std::vector<Stranger> strangers_;
   Socket listener_;
   std::optional<Watch> listener_watch_;
   Timer accept_again_;

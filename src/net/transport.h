@@ -1,8 +1,8 @@
 // Ordered, authenticated links that carry frames: a header, and tensor bytes beside it.
 //
-// A link is a TCP connection on which both ends have proved the job's token. Between processes
-// that can map each other's arena, a payload that lies in the sender's arena is not copied: the
-// frame says where it is. Callers cannot tell the two apart.
+// A link is a TCP connection on which both ends have proved the job's token. Between hosts it is
+// encrypted. Between processes of one host that can map each other's arena, a payload that lies in
+// the sender's arena is not copied: the frame says where it is. Callers cannot tell the ways apart.
 #pragma once
 
 #include <cstddef>
@@ -23,7 +23,7 @@ enum class LinkId : std::uint64_t {};
 
 inline constexpr std::size_t kMaxHeaderBytes = std::size_t{64} << 20;
 inline constexpr std::size_t kMaxPayloadBytes = std::size_t{4} << 20;
-// Connections that have yet to prove the token. One more ends the oldest.
+// Connections that have yet to prove the token. One more ends the oldest of the host that has most.
 inline constexpr std::size_t kMaxStrangers = 128;
 
 // Called on the loop, never from inside a call to the transport. May call the transport.
@@ -42,7 +42,7 @@ class Receiver {
   // There is no answer or no route. The peer may be alive.
   virtual void on_unreachable(LinkId link, const std::string& reason) { on_closed(link, reason); }
 
-  // A connection was turned away before it became a link.
+  // A connection was turned away before it became a link. Of a flood, only a few are reported.
   virtual void on_stranger(const std::string& reason) = 0;
 };
 
@@ -53,6 +53,8 @@ struct TransportOptions {
   std::string job;  // both ends must give the same name
   // Leaves links between hosts unencrypted. Both ends must ask for it.
   bool plaintext = false;
+  // Treats a peer on this host as one on another, so that tests reach those ways on loopback.
+  bool always_remote = false;
 };
 
 struct ListenOptions {
@@ -87,6 +89,7 @@ class Transport {
   struct Traffic {
     std::uint64_t socket_bytes = 0;  // payload bytes sent, by way
     std::uint64_t shared_bytes = 0;
+    std::uint64_t encrypted_bytes = 0;  // a part of socket_bytes
   };
   [[nodiscard]] Traffic traffic() const;
 

@@ -57,12 +57,20 @@ struct Peer : Receiver {
     if (after_frame) after_frame(frames.back());
   }
   void on_closed(LinkId /*link*/, const std::string& reason) override { closed.push_back(reason); }
+  void on_refused(LinkId /*link*/, const std::string& reason) override {
+    refused.push_back(reason);
+  }
+  void on_unreachable(LinkId /*link*/, const std::string& reason) override {
+    unreachable.push_back(reason);
+  }
   void on_stranger(const std::string& reason) override { strangers.push_back(reason); }
 
   Arena arena;
   std::optional<Transport> transport;
   std::vector<Frame> frames;
   std::vector<std::string> closed;
+  std::vector<std::string> refused;
+  std::vector<std::string> unreachable;
   std::vector<std::string> strangers;
   std::function<void(const Frame&)> after_frame;
 };

@@ -9,6 +9,7 @@
 #include "net/fixture.h"
 #include "net/frame.h"
 #include "net/socket.h"
+#include "net/strangers.h"
 
 namespace shoal::net {
 namespace {
@@ -17,6 +18,8 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::ThrowsMessage;
+
+const TransportOptions kOptions{kToken};
 
 // A byte at a time, as the worst of networks would.
 void feed(Handshake& handshake, Bytes bytes) {
@@ -27,19 +30,19 @@ void feed(Handshake& handshake, Bytes bytes) {
 }
 
 TEST(Handshake, AProofFromAnotherConnectionIsRefused) {
-  Handshake dialler(Role::kDialler, kToken, {});
-  Handshake listener(Role::kListener, kToken, {});
+  Handshake dialler(Role::kDialler, kOptions, "", {});
+  Handshake listener(Role::kListener, kOptions, "", {});
   feed(dialler, listener.take_output());
   const std::vector<std::byte> hello_and_proof = dialler.take_output();
   feed(listener, hello_and_proof);
   EXPECT_TRUE(listener.proved());
 
-  Handshake second(Role::kListener, kToken, {});
+  Handshake second(Role::kListener, kOptions, "", {});
   EXPECT_THAT([&] { feed(second, hello_and_proof); }, ThrowsMessage<Error>(HasSubstr("token")));
 }
 
 TEST(Handshake, AnEchoProvesNothing) {
-  Handshake dialler(Role::kDialler, kToken, {});
+  Handshake dialler(Role::kDialler, kOptions, "", {});
   feed(dialler, dialler.take_output());
   EXPECT_THAT([&] { feed(dialler, dialler.take_output()); },
               ThrowsMessage<Error>(HasSubstr("token")));
@@ -76,10 +79,19 @@ class WrongPeerTest : public testing::Test {
     return all;
   }
 
+  Socket accept(const Socket& listener) {
+    Socket socket;
+    EXPECT_TRUE(run_until(loop, [&] {
+      if (!socket.descriptor) socket = accept_from(listener);
+      return static_cast<bool>(socket.descriptor);
+    }));
+    return socket;
+  }
+
   // A socket on which the test has shaken hands, and may now write anything.
   Socket proved_socket(std::optional<Offer> offer = {}) {
     Socket socket = dial(address);
-    Handshake handshake(Role::kDialler, kToken, offer);
+    Handshake handshake(Role::kDialler, kOptions, socket.local_route, offer);
     while (!handshake.done() && !HasFailure()) {
       write(socket, handshake.take_output());
       ssize_t count = 0;
@@ -106,14 +118,30 @@ class WrongPeerTest : public testing::Test {
   std::string address = server.transport->listen();
 };
 
-TEST_F(WrongPeerTest, AWrongTokenIsNamedOnBothSides) {
-  Peer client(loop, {"another token"});
-  client.transport->send(client.transport->connect(address), text_bytes("never heard"));
-  ASSERT_TRUE(run_until(loop, [&] { return !client.closed.empty(); }));
-  EXPECT_THAT(client.closed, ElementsAre(HasSubstr("different token")));
-  EXPECT_THAT(server.strangers, ElementsAre(HasSubstr("different token")));
-  EXPECT_THAT(server.frames, IsEmpty());
-  EXPECT_THAT(server.closed, IsEmpty());
+TEST_F(WrongPeerTest, EachMismatchIsNamedOnBothSides) {
+  const auto expect = [&](const TransportOptions& dialler, const TransportOptions& listener,
+                          const char* dialler_hears, const char* listener_hears) {
+    Peer one(loop, dialler);
+    Peer other(loop, listener);
+    one.transport->send(one.transport->connect(other.transport->listen()), text_bytes("unheard"));
+    ASSERT_TRUE(run_until(loop, [&] { return !one.refused.empty() && !other.strangers.empty(); }));
+    EXPECT_THAT(one.refused, ElementsAre(HasSubstr(dialler_hears)));
+    EXPECT_THAT(other.strangers, ElementsAre(HasSubstr(listener_hears)));
+    EXPECT_THAT(other.frames, IsEmpty());
+    EXPECT_THAT(other.closed, IsEmpty());
+  };
+  const TransportOptions remote{.token = kToken, .always_remote = true};
+  const TransportOptions plain{.token = kToken, .plaintext = true, .always_remote = true};
+  expect({"another token"}, kOptions, "different token", "different token");
+  expect({"another token"}, remote, "different token", "different token");
+  expect({.token = kToken, .job = "red\033"}, kOptions,
+         "to a job with no name, and this process to the job \"red?\"",
+         "to the job \"red?\", and this process to a job with no name");
+  expect({.token = kToken, .job = std::string(99, 'a') + "1"},
+         {.token = kToken, .job = std::string(99, 'a') + "2"}, "belongs to", "belongs to");
+  expect(plain, remote, "this process asks for plain text", "the peer asks for plain text");
+  expect(kOptions, plain, "the peer asks for plain text", "this process asks for plain text");
+  expect({.always_remote = true}, {.always_remote = true}, "no token", "no token");
 }
 
 TEST_F(WrongPeerTest, AWrongVersionIsNamedAndLearnsOurs) {
@@ -134,17 +162,27 @@ TEST_F(WrongPeerTest, GarbageIsTurnedAwayWithoutWaitingForMore) {
   EXPECT_THAT(server.strangers, ElementsAre(HasSubstr("does not speak Shoal's protocol")));
 }
 
-TEST_F(WrongPeerTest, DiallingAnotherServiceSaysSo) {
+TEST_F(WrongPeerTest, DiallingAnotherServiceOrVersionSaysSo) {
+  const Socket listener = listen_on();
+  const Hello older{.version = 1};
+  for (const Bytes greeting : {text_bytes("SSH-2.0\r\n"), bytes_of(older)}) {
+    server.transport->connect(listener.address);
+    const Socket socket = accept(listener);
+    write(socket, greeting);
+    read_to_end(socket);
+  }
+  EXPECT_THAT(server.refused, ElementsAre(HasSubstr("does not speak Shoal's protocol"),
+                                          HasSubstr("speaks protocol version 1 and")));
+}
+
+TEST_F(WrongPeerTest, AListenerThatAlwaysHangsUpIsNotTakenForDead) {
   const Socket listener = listen_on();
   server.transport->connect(listener.address);
-  Socket socket;
   ASSERT_TRUE(run_until(loop, [&] {
-    if (!socket.descriptor) socket = accept_from(listener);
-    return static_cast<bool>(socket.descriptor);
+    accept_from(listener);
+    return !server.unreachable.empty();
   }));
-  write(socket, text_bytes("SSH-2.0\r\n"));
-  read_to_end(socket);
-  EXPECT_THAT(server.closed, ElementsAre(HasSubstr("does not speak Shoal's protocol")));
+  EXPECT_THAT(server.unreachable, ElementsAre(HasSubstr("hangs up during the handshake")));
 }
 
 TEST_F(WrongPeerTest, SilenceEndsOnBothSides) {
@@ -152,9 +190,9 @@ TEST_F(WrongPeerTest, SilenceEndsOnBothSides) {
   const Socket silent_listener = listen_on();
   impatient.transport->connect(silent_listener.address);
   read_to_end(dial(impatient.transport->listen()));
-  ASSERT_TRUE(run_until(loop, [&] { return !impatient.closed.empty(); }));
+  ASSERT_TRUE(run_until(loop, [&] { return !impatient.unreachable.empty(); }));
   EXPECT_THAT(impatient.strangers, ElementsAre(HasSubstr("handshake took more than 0.02 s")));
-  EXPECT_THAT(impatient.closed, ElementsAre(HasSubstr("handshake took more than 0.02 s")));
+  EXPECT_THAT(impatient.unreachable, ElementsAre(HasSubstr("handshake took more than 0.02 s")));
 }
 
 TEST_F(WrongPeerTest, IdleConnectionsDoNotKeepAMemberOut) {
@@ -165,6 +203,23 @@ TEST_F(WrongPeerTest, IdleConnectionsDoNotKeepAMemberOut) {
   ASSERT_TRUE(run_until(loop, [&] { return !server.frames.empty(); }));
   EXPECT_THAT(server.strangers, ElementsAre(HasSubstr("too many connections")));
   read_to_end(idle.front());
+}
+
+TEST_F(WrongPeerTest, AMemberThatAFloodPushesOutDialsAgain) {
+  // Its own loop stands still meanwhile, so it is the oldest of the strangers.
+  Loop slow;
+  Peer client(slow);
+  client.transport->send(client.transport->connect(address), text_bytes("member"));
+  std::vector<Socket> flood(2 * kMaxStrangers);
+  for (Socket& socket : flood) socket = dial(address);
+  read_to_end(flood[kMaxStrangers - 1]);
+  ASSERT_TRUE(run_until(loop, [&] {
+    slow.post([&] { slow.stop(); });
+    slow.run();
+    return !server.frames.empty();
+  }));
+  EXPECT_THAT(client.closed, IsEmpty());
+  EXPECT_LE(server.strangers.size(), StrangerReports::kBurst + 2U);
 }
 
 TEST_F(WrongPeerTest, MalformedFramesAreNamedOnBothSides) {

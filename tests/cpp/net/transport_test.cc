@@ -22,11 +22,20 @@ bool same(Bytes left, Bytes right) {
          (left.empty() || std::memcmp(left.data(), right.data(), left.size()) == 0);
 }
 
-// The parameter says whether memory is shared.
-class TransportTest : public testing::TestWithParam<bool> {
+// The parameter names the way that payloads take.
+class TransportTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
-    if (GetParam() && !can_share()) GTEST_SKIP() << "/dev/shm is too small";
+    if (shared() && !can_share()) GTEST_SKIP() << "/dev/shm is too small";
+  }
+
+  static bool shared() { return GetParam() == "SharedMemory"; }
+  // The remote ways ask for shared memory too, and must not get it.
+  static TransportOptions options() {
+    return {.token = kToken,
+            .shared_memory = GetParam() != "LocalTcp",
+            .plaintext = GetParam() == "RemoteTcp",
+            .always_remote = GetParam() == "RemoteTcp" || GetParam() == "Tls"};
   }
 
   Block patterned(std::size_t size, std::size_t seed = 0) {
@@ -42,13 +51,14 @@ class TransportTest : public testing::TestWithParam<bool> {
   }
 
   Loop loop;
-  Peer server{loop, {kToken, GetParam()}};
-  Peer client{loop, {kToken, GetParam()}};
+  Peer server{loop, options()};
+  Peer client{loop, options()};
   LinkId link = client.transport->connect(server.transport->listen());
 };
 
-INSTANTIATE_TEST_SUITE_P(Ways, TransportTest, testing::Bool(),
-                         [](const auto& way) { return way.param ? "SharedMemory" : "Tcp"; });
+INSTANTIATE_TEST_SUITE_P(Ways, TransportTest,
+                         testing::Values("SharedMemory", "LocalTcp", "RemoteTcp", "Tls"),
+                         [](const auto& way) { return way.param; });
 
 TEST_P(TransportTest, AFrameSentBeforeTheHandshakeTakesTheChosenWay) {
   const Block block = patterned(kMiB);
@@ -56,8 +66,9 @@ TEST_P(TransportTest, AFrameSentBeforeTheHandshakeTakesTheChosenWay) {
   ASSERT_TRUE(await_frames(server, 1));
   EXPECT_EQ(server.frames[0].header, "early");
   EXPECT_TRUE(same(server.frames[0].payload.bytes, block.bytes()));
-  EXPECT_EQ(client.transport->traffic().shared_bytes, GetParam() ? kMiB : 0);
-  EXPECT_EQ(client.transport->traffic().socket_bytes, GetParam() ? 0 : kMiB);
+  EXPECT_EQ(client.transport->traffic().shared_bytes, shared() ? kMiB : 0);
+  EXPECT_EQ(client.transport->traffic().socket_bytes, shared() ? 0 : kMiB);
+  EXPECT_EQ(client.transport->traffic().encrypted_bytes, GetParam() == "Tls" ? kMiB : 0);
 }
 
 TEST_P(TransportTest, FramesOfAnySizeArriveWholeAndInOrderBothWays) {
@@ -90,6 +101,17 @@ TEST_P(TransportTest, FramesOfAnySizeArriveWholeAndInOrderBothWays) {
   }
 }
 
+// Nothing follows it, so nothing would wake a link that had stopped short.
+TEST_P(TransportTest, TheEndOfABurstArrivesWhateverItsSize) {
+  const Block block = patterned(kMaxPayloadBytes);
+  for (std::size_t less = 0; less < 200'000; less += 9973) {
+    client.transport->send(link, {}, block.bytes().subspan(less));
+    for (int i = 0; i < 3; ++i) client.transport->send(link, {}, block.bytes().first(40'000));
+    ASSERT_TRUE(await_frames(server, 4));
+    server.frames.clear();
+  }
+}
+
 TEST_P(TransportTest, BlocksMadeAfterTheHandshakeArriveToo) {
   for (std::size_t i = 0; i < 3; ++i) {
     const Block block = patterned((i + 1) * kMiB, i);
@@ -97,7 +119,7 @@ TEST_P(TransportTest, BlocksMadeAfterTheHandshakeArriveToo) {
     ASSERT_TRUE(await_frames(server, i + 1));
     EXPECT_TRUE(same(server.frames[i].payload.bytes, block.bytes()));
   }
-  EXPECT_EQ(client.transport->traffic().shared_bytes, GetParam() ? 6 * kMiB : 0);
+  EXPECT_EQ(client.transport->traffic().shared_bytes, shared() ? 6 * kMiB : 0);
 }
 
 TEST_P(TransportTest, APayloadOutsideTheArenaGoesOverTheSocket) {
@@ -114,7 +136,7 @@ TEST_P(TransportTest, APayloadOutlivesBothTransportsAndItsSendersArena) {
   std::vector<std::byte> expected(kMiB);
   fill_pattern(expected, 3);
   {
-    Peer sender(loop, {kToken, GetParam()});
+    Peer sender(loop, options());
     const Block block = sender.arena.allocate(kMiB);
     fill_pattern(block.bytes(), 3);
     sender.transport->send(sender.transport->connect(server.transport->listen()), {},
@@ -184,7 +206,9 @@ TEST_P(TransportTest, SendingMoreThanTheLimitThrowsAndLeavesTheLinkUsable) {
 }
 
 TEST_P(TransportTest, MemoryIsSharedOnlyIfBothEndsWantIt) {
-  Peer unwilling(loop, {kToken, false});
+  TransportOptions without = options();
+  without.shared_memory = false;
+  Peer unwilling(loop, without);
   const Block block = patterned(4096);
   client.transport->send(client.transport->connect(unwilling.transport->listen()), {},
                          block.bytes());
@@ -194,12 +218,12 @@ TEST_P(TransportTest, MemoryIsSharedOnlyIfBothEndsWantIt) {
 }
 
 TEST_P(TransportTest, APeerWithAPrivateArenaStillReadsOurs) {
-  Peer fallen_back(loop, {kToken, true}, "");
+  Peer fallen_back(loop, options(), "");
   const Block block = patterned(4096);
   client.transport->send(client.transport->connect(fallen_back.transport->listen()), {},
                          block.bytes());
   ASSERT_TRUE(await_frames(fallen_back, 1));
-  EXPECT_EQ(client.transport->traffic().shared_bytes, GetParam() ? 4096U : 0U);
+  EXPECT_EQ(client.transport->traffic().shared_bytes, shared() ? 4096U : 0U);
 }
 
 TEST(Dialling, AFailureIsReportedFromTheLoop) {
@@ -213,10 +237,10 @@ TEST(Dialling, AFailureIsReportedFromTheLoop) {
     client.transport->connect(address);
   }
   client.transport->close(client.transport->connect("closed before it failed"));
-  EXPECT_THAT(client.closed, IsEmpty());
-  ASSERT_TRUE(run_until(loop, [&] { return client.closed.size() == 5; }));
-  EXPECT_THAT(client.closed, testing::Contains(HasSubstr("is not an address")).Times(4));
-  EXPECT_THAT(client.closed, testing::Contains(HasSubstr("left during the handshake")));
+  EXPECT_THAT(client.refused, IsEmpty());
+  ASSERT_TRUE(run_until(loop, [&] { return client.closed.size() + client.refused.size() == 5; }));
+  EXPECT_THAT(client.refused, testing::Each(HasSubstr("is not an address")));
+  EXPECT_THAT(client.closed, ElementsAre(HasSubstr("Connection refused")));
 }
 
 TEST(Dialling, APortThatNobodyListensOnRefuses) {
