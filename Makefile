@@ -4,7 +4,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help setup demo demo-failures test lint format sanitize asan tsan wheel bench clean
+.PHONY: help setup demo demo-failures test test-cluster lint format sanitize asan tsan wheel bench clean
 
 JOBS ?= $(shell nproc)
 DEV := build/dev
@@ -34,6 +34,11 @@ demo-failures: setup ## Kill workers while they train, and say what happened
 test: setup ## Run the C++ and Python tests
 	$(CTEST) $(DEV)
 	.venv/bin/pytest tests/python
+
+test-cluster: TARGETS := _core;shoal
+test-cluster: setup ## As root, test on several hosts, etcd, Slurm and Kubernetes, all on this machine
+	@scripts/install-cluster.sh build/kubernetes
+	.venv/bin/pytest tests/cluster
 
 lint: setup ## Check format, clang-tidy, ruff and mypy
 	@scripts/install-packages.sh lint

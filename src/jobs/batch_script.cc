@@ -33,7 +33,7 @@ keep_node() {
 # Returns the status that says most about the job.
 keep_nodes() {
   trap : TERM USR1
-  local keepers=() seen=' ' status
+  local keepers=() seen=' ' order=(0 2 1 75 69) status
   for node in $(scontrol show hostnames "$SLURM_JOB_NODELIST"); do
     keep_node "$node" &
     keepers+=($!)
@@ -42,7 +42,9 @@ keep_nodes() {
     await "$keeper"
     seen+="$? "
   done
-  for status in 0 2 1 75 69; do
+  # srun also returns 1 for a node that failed, which is no reason not to resume.
+  if [[ -e $shoal_folder/stopping ]]; then order=(0 75 2 1 69); fi
+  for status in "${order[@]}"; do
     if [[ $seen == *" $status "* ]]; then return "$status"; fi
   done
   return 1
@@ -141,15 +143,20 @@ unsigned cpus_on_a_node(const Job& job) {
 Words sbatch_options(const Request& request, const Record& record) {
   const Job& job = request.job;
   const unsigned per_host = job.workers.per_host.value_or(1);
-  Words options{"--job-name=" + job.name, "--chdir=" + workdir_of(request).string(),
-                "--output=" + literal_file_name(record.folder + "/output.log"),
-                "--open-mode=append",
-                fmt::format("--nodes={}-{}", (job.workers.least + per_host - 1) / per_host,
-                            job.workers.most / per_host),
-                "--ntasks-per-node=1", fmt::format("--cpus-per-task={}", cpus_on_a_node(job)),
-                "--no-kill", job.resumable ? "--requeue" : "--no-requeue",
-                // Also without a time_limit, since the partition may have one.
-                fmt::format("--signal=B:USR1@{}", std::min(record.grace_s, kLongestSignalLead))};
+  Words options{
+      "--job-name=" + job.name,
+      "--chdir=" + workdir_of(request).string(),
+      "--output=" + literal_file_name(record.folder + "/output.log"),
+      "--open-mode=append",
+      fmt::format("--nodes={}-{}", (job.workers.least + per_host - 1) / per_host,
+                  job.workers.most / per_host),
+      // One task a node is the default. With --ntasks-per-node, Slurm gives only the least nodes.
+      fmt::format("--cpus-per-task={}", cpus_on_a_node(job)),
+      "--no-kill",
+      job.resumable ? "--requeue" : "--no-requeue",
+      // Also without a time_limit, since the partition may have one.
+      fmt::format("--signal=B:USR1@{}", std::min(record.grace_s, kLongestSignalLead)),
+  };
   if (job.time_limit) {
     options.push_back(fmt::format("--time={}", (whole_seconds(*job.time_limit) + 59) / 60));
   }

@@ -10,7 +10,7 @@ namespace {
 
 // The set-up runs in this shell, so that what it exports lasts. Hence the variables' prefix.
 constexpr std::string_view kGuards = R"bash(set -e
-trap 'echo "shoal: $shoal_step failed on $HOSTNAME with status $?" >&2; exit {}' EXIT
+trap 'echo "shoal: $shoal_step failed with status $? on $(uname -n)" >&2; exit {}' EXIT
 trap 'trap - EXIT; exit 75' TERM USR1
 shoal_step='entering workdir'
 )bash";

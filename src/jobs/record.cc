@@ -31,7 +31,8 @@ Records::Records() {
 std::vector<std::string> Records::names() const {
   std::vector<std::string> names;
   if (!fs::exists(folder_)) return names;
-  for (const fs::path path : fs::directory_iterator(folder_)) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
+    const fs::path& path = entry.path();
     if (path.extension() == ".json" && is_job_name(path.stem().string())) {
       names.push_back(path.stem());
     }

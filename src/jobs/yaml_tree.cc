@@ -63,18 +63,25 @@ class TreeReader {
     throw InputError("{}:{}: {}", file_, line, problem);
   }
 
+  [[nodiscard]] std::size_t line_at(std::size_t offset) const {
+    return 1 + std::ranges::count(text_.substr(0, offset), '\n');
+  }
+
   [[noreturn]] void refuse_syntax() const {
     if (parser_.error == YAML_MEMORY_ERROR) throw std::bad_alloc();
     if (parser_.error == YAML_READER_ERROR) {
-      refuse(1 + std::ranges::count(text_.substr(0, parser_.problem_offset), '\n'),
+      refuse(line_at(parser_.problem_offset),
              fmt::format("this is not UTF-8 text: {}", parser_.problem));
     }
     std::string problem = fmt::format("this is not valid YAML: {}", parser_.problem);
     if (parser_.context != nullptr) {
       problem += fmt::format(", {} from line {}", parser_.context, parser_.context_mark.line + 1);
     }
-    const std::size_t at = parser_.problem_mark.index;
-    if (at < text_.size() && text_[at] == '\t') problem += ". Indent with spaces, not tabs";
+    // Two causes that an editor does not show.
+    if (text_.find("\n\t") != std::string_view::npos) problem += ". Indent with spaces, not tabs";
+    if (const std::size_t at = text_.find("\u00a0"); at != std::string_view::npos) {
+      problem += fmt::format(". Line {} has a no-break space", line_at(at));
+    }
     refuse(parser_.problem_mark.line + 1, problem);
   }
 

@@ -103,6 +103,7 @@ TEST(JobFile, RefusesWhatItWouldMisread) {
       {"command: other.py", ":3: 'command' is already on line 2"},
       {"name: \"open\nworkers: 4\n", "quoted scalar from line 3"},
       {"run:\n\trestarts: 1", "spaces, not tabs"},
+      {"name:\u00a0x\ncpus: 1", "Line 3 has a no-break space"},
       {"---\nname: second", ":4: a second document"},
       {"setup: !include a.sh", "tags mean nothing"},
       {"setup: \"a\\0b\"", "NUL"},
