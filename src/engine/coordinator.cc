@@ -114,7 +114,10 @@ void Coordinator::run() {
 
 bool Coordinator::recover() {
   const wire::ViewT& view = office_.context.view;
-  if (view.gathering && !view.halt) return false;
+  if (view.gathering && !view.halt) {
+    release_before_start();
+    return false;
+  }
   const wire::ReportT* newest = nullptr;
   for (const Peer& peer : office_.peers) {
     if (!peer.report) return false;
@@ -161,6 +164,7 @@ bool Coordinator::found() {
     keeper_.settle();
     if (office_.pins == 0) keeper_.start_round();
   }
+  if (!founder_.has_begun()) release_before_start();
   if (!founder_.found()) return false;
   office_.founded = true;
   surveyor_.weigh();
@@ -193,6 +197,15 @@ void Coordinator::commit() {
   office_.publish();
   keeper_.on_commit();
   copied_this_turn_ = false;
+}
+
+// There is nothing to hand over yet, and the start may be far off.
+void Coordinator::release_before_start() {
+  for (Peer& peer : office_.peers) {
+    if (peer.signalled && !std::exchange(peer.released, true)) {
+      office_.context.send(peer.info.id, wire::ReleaseT{});
+    }
+  }
 }
 
 void Coordinator::release_leavers() {

@@ -29,6 +29,7 @@ class Coordinator {
   bool found();
   void commit();
   void prepare_when_ready(const std::vector<SealedShare>& cover);
+  void release_before_start();
   void release_leavers();
   [[nodiscard]] bool must_wind_down() const;
   void wind_down();

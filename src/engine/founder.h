@@ -18,6 +18,7 @@ class Founder {
   // Works towards a first ledger, and says whether it is ready. Throws shoal::Error, with the
   // reason for the user, if the job cannot start.
   bool found();
+  [[nodiscard]] bool has_begun() const { return begun_; }
 
   // Whether the servers hold all these parameters. If not, sees to it that they will.
   bool hold(std::span<const std::uint32_t> parameters);

@@ -114,9 +114,7 @@ void Membership::on_coordinator_message(Message& message) {
     case Body::Recorded:
       return on_recorded(*body.AsRecorded());
     case Body::Health:
-      spare_losses_ = body.AsHealth()->spare_losses;
-      spare_hosts_ = body.AsHealth()->domain == "host";
-      return observer_.on_health(*body.AsHealth());
+      return on_health(*body.AsHealth());
     case Body::Recovery:
       return observer_.on_recovery(*body.AsRecovery());
     case Body::SnapshotDue:
@@ -136,6 +134,16 @@ void Membership::on_coordinator_message(Message& message) {
       observer_.on_notice(
           {{}, true, fmt::format("the store ignores a {} message", wire::EnumNameBody(body.type))});
   }
+}
+
+void Membership::on_health(const wire::HealthT& health) {
+  spare_losses_ = health.spare_losses;
+  spare_hosts_ = health.domain == "host";
+  for (const wire::HoldingT& holding : health.holdings) {
+    if (const auto seat = seats_.find(holding.member); seat != seats_.end())
+      seat->second.holds = holding.bytes > 0;
+  }
+  observer_.on_health(health);
 }
 
 void Membership::on_join(net::LinkId link, wire::MemberInfoT info) {
@@ -193,6 +201,8 @@ void Membership::remove(MemberId id, bool warned, const std::string& reason) {
   seats_.erase(id);
   ids_.erase(seat.link);
   if (over_) return;
+  // The word of what its hand-over cost came too late for its view.
+  if (warned && seat.holds) spare_losses_ = 0;
   fenced_.push_back(seat.link);
   view_changed_ = true;
   observer_.on_left(seat.info, warned, reason);

@@ -46,6 +46,7 @@ class Membership {
     net::LinkId link;
     wire::MemberInfoT info;
     Time heard;
+    bool holds = false;  // as the coordinator last said
   };
 
   Membership(MembershipOptions options, MembershipHost& host, Observer& observer);
@@ -83,6 +84,7 @@ class Membership {
 
   void on_join(net::LinkId link, wire::MemberInfoT info);
   void on_coordinator_message(Message& message);
+  void on_health(const wire::HealthT& health);
   void on_recorded(const wire::RecordedT& recorded);
   void remove(MemberId id, bool warned, const std::string& reason);
   [[nodiscard]] std::vector<MemberId> silent_for(Duration limit) const;

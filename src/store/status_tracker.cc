@@ -50,10 +50,13 @@ void StatusTracker::on_joined(const wire::MemberInfoT& member) {
 void StatusTracker::on_left(const wire::MemberInfoT& member, bool warned,
                             const std::string& /*reason*/) {
   const std::uint32_t id = number_of(member.id);
+  const bool held = std::ranges::any_of(status_.members, [&](const MemberStatus& known) {
+    return known.member == id && known.held_bytes > 0;
+  });
   std::erase_if(status_.members, [&](const MemberStatus& known) { return known.member == id; });
   recent_.erase(id);
   // Until the coordinator reports again, claim no more protection than is certain.
-  if (!warned && status_.spare_losses > 0) --status_.spare_losses;
+  if ((!warned || held) && status_.spare_losses > 0) --status_.spare_losses;
 }
 
 void StatusTracker::on_step(const wire::RecordedT& recorded) {
