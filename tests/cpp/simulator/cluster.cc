@@ -39,6 +39,10 @@ Cluster::Cluster(const Scenario& job, std::uint64_t seed, Checker& judge, Disk& 
   for (unsigned host = 0; host < job.hosts; ++host) {
     speeds.push_back(!job.calm && agenda.one_in(5) ? kUsualSpeed / 20 : kUsualSpeed);
   }
+  if (job.calm || agenda.one_in(2)) return;
+  launchers = std::make_unique<Launchers>(
+      *this, options_for(job, files, agenda), static_cast<Observer&>(*this),
+      [this](std::size_t to, const Message& message) { send(net::LinkId{to}, message); });
 }
 
 void Cluster::note(const std::string& what) {
@@ -123,7 +127,8 @@ void Cluster::send_to_store(std::size_t from, const Message& message) {
   if (on_sent) on_sent(from, kStore, message, 0);
   carry(from, kStore, [=, this] {
     trace(from, kStore, message);
-    membership_.on_message(net::LinkId{from}, message);
+    launchers ? launchers->on_message(from, message)
+              : membership_.on_message(net::LinkId{from}, message);
   });
 }
 
@@ -135,6 +140,10 @@ void Cluster::send(net::LinkId link, const Message& message) {
       process->member().on_message(message, {});
     });
   });
+}
+
+void Cluster::tell_store_closed(std::size_t process) {
+  launchers ? launchers->on_closed(process) : membership_.on_closed(net::LinkId{process});
 }
 
 void Cluster::tell_link_lost(std::size_t process, MemberId peer, Duration delay) {
@@ -161,7 +170,7 @@ void Cluster::crash(std::size_t process, bool noticed) {
   }
   if (!noticed) return;
   const Time closed = std::max(now() + 2 * usual_delay_, cut_until_[process]);
-  agenda.at(closed, [=, this] { membership_.on_closed(net::LinkId{process}); });
+  agenda.at(closed, [=, this] { tell_store_closed(process); });
   for (std::size_t other = 0; other < processes.size(); ++other) {
     tell_link_lost(other, processes[process]->id(), closed - now() + agenda.between(0us, 5ms));
   }
@@ -169,7 +178,7 @@ void Cluster::crash(std::size_t process, bool noticed) {
 
 void Cluster::on_exit(std::size_t process) {
   processes[process]->end();
-  carry(process, kStore, [=, this] { membership_.on_closed(net::LinkId{process}); });
+  carry(process, kStore, [=, this] { tell_store_closed(process); });
 }
 
 void Cluster::cut_off(std::size_t process, Duration time) { cut_until_[process] = now() + time; }
@@ -209,11 +218,20 @@ void Cluster::wake_at(Time when) {
 
 void Cluster::seal(wire::SnapshotBegunT snapshot, std::vector<wire::SavedT> /*files*/) {
   agenda.after(agenda.between(1ms, 50ms), [this, snapshot = std::move(snapshot)] {
-    disk.folders[snapshot.name].record = *snapshot.record;
-    disk.newest = snapshot.name;
-    note("snapshots");
+    keep_snapshot(snapshot);
     membership_.on_sealed("");
   });
+}
+
+// A store that has been replaced may finish an older snapshot later.
+void Cluster::keep_snapshot(const wire::SnapshotBegunT& snapshot) {
+  disk.folders[snapshot.name].record = *snapshot.record;
+  const auto rank = [&](const std::string& name) {
+    const wire::LedgerT& ledger = *disk.folders[name].record.ledger;
+    return std::pair(ledger.step, ledger.serial);
+  };
+  if (disk.newest.empty() || rank(snapshot.name) >= rank(disk.newest)) disk.newest = snapshot.name;
+  note("snapshots");
 }
 
 void Cluster::discard(const std::string& snapshot) {
@@ -227,7 +245,11 @@ void Cluster::on_left(const wire::MemberInfoT& member, bool warned, const std::s
   note(warned ? "hand-overs" : processes[index]->ended() ? "deaths" : "fencings");
   if (trace_) fmt::print("process {} left: {}\n", index, reason);
   processes[index]->doomed_until = {};
-  if (!warned) lost_since_health_.push_back(index);
+  processes[index]->out = processes[index]->ended();
+  const auto holding = std::ranges::find(health_.holdings, member.id, &wire::HoldingT::member);
+  // The word that it had handed over may have come too late for its view.
+  const bool held = holding != health_.holdings.end() && holding->bytes > 0;
+  if (!warned || held) lost_since_health_.push_back(index);
 }
 
 void Cluster::on_notice(const wire::NoticeT& notice) {

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "simulator/launchers.h"
 #include "simulator/process.h"
 #include "store/membership.h"
 
@@ -40,7 +41,7 @@ class Cluster : private store::MembershipHost, private store::Observer {
   void cut_off(std::size_t process, Duration time);
   // Breaks the link between two processes, which both find out later.
   void break_link(std::size_t a, std::size_t b);
-  void halt() { membership_.halt(); }
+  void halt() { launchers ? launchers->halt() : membership_.halt(); }
 
   // Whether these processes can be lost just now without losing state.
   [[nodiscard]] bool can_spare(std::span<const std::size_t> victims) const;
@@ -53,6 +54,8 @@ class Cluster : private store::MembershipHost, private store::Observer {
   void send_to_store(std::size_t from, const Message& message);
   void on_exit(std::size_t process);
   void note(const std::string& what);
+  void keep_snapshot(const wire::SnapshotBegunT& snapshot);
+  void discard(const std::string& snapshot) override;
 
   const Scenario& scenario;
   Agenda agenda;
@@ -60,6 +63,8 @@ class Cluster : private store::MembershipHost, private store::Observer {
   Disk& disk;
   Tally& tally;
   std::vector<std::unique_ptr<Process>> processes;
+  // Where the job has none, its members talk to one Membership.
+  std::unique_ptr<Launchers> launchers;
   bool gave_up_saving = false;
   // Of each host's link, in bytes a second.
   std::vector<double> speeds;
@@ -75,6 +80,7 @@ class Cluster : private store::MembershipHost, private store::Observer {
 
   void carry(std::size_t from, std::size_t to, std::function<void()> arrive, std::size_t bytes = 0);
   [[nodiscard]] Time pass_links(std::size_t from, std::size_t to, std::size_t bytes);
+  void tell_store_closed(std::size_t process);
   void tell_link_lost(std::size_t process, MemberId peer, Duration delay);
   void trace(std::size_t from, std::size_t to, const Message& message) const;
 
@@ -82,7 +88,6 @@ class Cluster : private store::MembershipHost, private store::Observer {
   void send(net::LinkId link, const Message& message) override;
   void wake_at(Time when) override;
   void seal(wire::SnapshotBegunT snapshot, std::vector<wire::SavedT> files) override;
-  void discard(const std::string& snapshot) override;
 
   void on_left(const wire::MemberInfoT& member, bool warned, const std::string& reason) override;
   void on_step(const wire::RecordedT& recorded) override { checker.on_step(recorded); }

@@ -79,7 +79,8 @@ class Launch {
   void inflict(std::size_t victim, const std::vector<std::size_t>& alive) {
     Process& process = *cluster_.processes[victim];
     // A warned leave lowers the protection to what those who stay can give.
-    const bool nobody_leaves = count_living([](const Process& p) { return p.signalled; }) == 0;
+    const bool nobody_leaves = std::ranges::none_of(
+        cluster_.processes, [](const auto& p) { return p->signalled && !p->out; });
     const unsigned staying =
         count_living([](const Process& p) { return !p.signalled && p.id() != MemberId::Store; });
     const bool enough_stay =
@@ -94,6 +95,7 @@ class Launch {
                   [&](auto i) { return cluster_.processes[i]->host() != process.host(); });
     const Duration outage = chance_.between(10ms, 3s);
 
+    if (cluster_.launchers && chance_.one_in(3)) disturb_store(process.host(), outage);
     const std::uint64_t kind = chance_.between(0, may_lose ? 13 : 4);
     if (kind <= 1) {
       cluster_.note("joins");
@@ -122,6 +124,17 @@ class Launch {
     } else if (kind >= 12 && cluster_.scenario.hosts > 1 && can_lose(neighbours)) {
       lose_host(neighbours, outage);
     }
+  }
+
+  void disturb_store(std::size_t host, Duration outage) {
+    Launchers& launchers = *cluster_.launchers;
+    const std::uint64_t way = chance_.between(0, 4);
+    // Apart from the fault that comes with it, but near.
+    chance_.after(chance_.between(0ms, 20ms), [&launchers, way, host, outage] {
+      if (way <= 1) launchers.break_link(host);
+      if (way == 2 || way == 3) launchers.move_store(way == 2);
+      if (way == 4) launchers.stall_etcd(outage);
+    });
   }
 
   void lose_host(std::span<const std::size_t> victims, Duration outage) {

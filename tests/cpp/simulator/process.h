@@ -28,6 +28,7 @@ class Process : public engine::Host {
   [[nodiscard]] std::optional<Script>& script() { return script_; }
 
   bool signalled = false;
+  bool out = false;  // it has ended, and the store knows
   // Lost to the job, or about to be, though the store may not know yet.
   Time doomed_until{};
 
