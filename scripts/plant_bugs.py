@@ -64,6 +64,12 @@ BUGS = [
         "host == kNoLimit",
     ),
     (
+        "a recall is content with a tentative gradient",
+        "intake.cc",
+        " && kept->second.edition == pushed.edition()",
+        "",
+    ),
+    (
         "a partial sum forgets who made it not finite",
         "intake.cc",
         "partial.label.culprit",

@@ -4,11 +4,6 @@
 
 namespace shoal::engine {
 
-void Intake::clear() {
-  shares_.clear();
-  partials_.clear();
-}
-
 void Intake::on_ledger() {
   std::erase_if(shares_, [&](const auto& entry) { return is_stale(entry.second.turn); });
 }
@@ -27,7 +22,21 @@ void Intake::on_gradient(MemberId from, const wire::GradientT& gradient, net::Pa
     return;
   }
   static_cast<void>(context_.values_for(gradient.chunk, payload));
-  pushed.chunks[gradient.chunk] = std::move(payload);
+  pushed.chunks[gradient.chunk] = {gradient.edition, std::move(payload)};
+}
+
+void Intake::on_recall(MemberId from, const wire::RecallT& recall) const {
+  const auto share = shares_.find(recall.share);
+  const auto has = [&](const wire::Edition& pushed) {
+    if (share == shares_.end()) return false;
+    const auto kept = share->second.chunks.find(pushed.chunk());
+    return kept != share->second.chunks.end() && kept->second.edition == pushed.edition();
+  };
+  wire::MissingT missing{{}, recall.share, {}};
+  for (const wire::Edition& pushed : recall.pushed) {
+    if (!has(pushed)) missing.chunks.push_back(pushed.chunk());
+  }
+  context_.send(from, std::move(missing));
 }
 
 void Intake::on_flushed(const wire::FlushedT& flushed) {
@@ -76,7 +85,8 @@ void Intake::collect(const Duty& duty, std::span<const wire::Addend> addends, Te
     const auto pushed = shares_.find(addend.share());
     if (pushed == shares_.end()) continue;
     const auto found = pushed->second.chunks.find(duty.chunk);
-    if (found != pushed->second.chunks.end()) add(found->second, addend.scale(), addend.share());
+    if (found != pushed->second.chunks.end())
+      add(found->second.payload, addend.scale(), addend.share());
   }
   for (const MemberId child : duty.children) {
     const Partial& partial = partials_.at(duty.chunk).at(child);

@@ -23,10 +23,13 @@ class Intake {
  public:
   explicit Intake(const Context& context) : context_(context) {}
 
-  void clear();
+  // A view ends. Gradients are kept, since their workers may recall them in place of a new push.
+  void interrupt() { partials_.clear(); }
+  void clear() { shares_.clear(); }
   // Drops the gradients of turns that are over.
   void on_ledger();
   void on_gradient(MemberId from, const wire::GradientT& gradient, net::Payload payload);
+  void on_recall(MemberId from, const wire::RecallT& recall) const;
   void on_flushed(const wire::FlushedT& flushed);
   void on_partial(MemberId from, const wire::PartialT& partial, net::Payload payload);
   void drop_partials(std::uint32_t chunk) { partials_.erase(chunk); }
@@ -41,11 +44,15 @@ class Intake {
   void collect(const Duty& duty, std::span<const wire::Addend> addends, Terms& terms) const;
 
  private:
+  struct Values {
+    std::uint32_t edition = 0;
+    net::Payload payload;
+  };
   struct Pushed {
     std::uint64_t turn = 0;
     std::uint64_t flushed_for = 0;  // a placement's serial
     bool local = false;
-    std::unordered_map<std::uint32_t, net::Payload> chunks;
+    std::unordered_map<std::uint32_t, Values> chunks;
   };
   struct Partial {
     wire::PartialT label;

@@ -23,7 +23,8 @@ Member::Member(Host& host, wire::MemberInfoT info)
       info_(std::move(info)),
       shard_(context_),
       coder_(context_, shard_),
-      reducer_(context_, shard_, coder_),
+      intake_(context_),
+      reducer_(context_, shard_, coder_, intake_),
       mover_(context_, shard_),
       relay_(context_),
       prober_(context_) {
@@ -118,6 +119,7 @@ void Member::interrupt() {
   coordinator_.reset();
   shard_.interrupt();
   coder_.interrupt();
+  intake_.interrupt();
   reducer_.interrupt();
   mover_.interrupt();
   relay_.interrupt();
@@ -174,6 +176,7 @@ void Member::take_early_messages() {
 void Member::on_fenced() {
   shard_.clear();
   coder_.clear();
+  intake_.clear();
   early_.clear();
   witnessed_.clear();
   context_.ledger.reset();
@@ -207,11 +210,16 @@ void Member::dispatch(Message& message, net::Payload payload) {
     case Body::Reduce:
       return on_reduce(std::move(*body.AsReduce()));
     case Body::Gradient:
-      return reducer_.on_gradient(message.from, *body.AsGradient(), std::move(payload));
+      return intake_.on_gradient(message.from, *body.AsGradient(), std::move(payload));
     case Body::Flushed:
-      return reducer_.on_flushed(*body.AsFlushed());
+      return intake_.on_flushed(*body.AsFlushed());
+    case Body::Recall:
+      return intake_.on_recall(message.from, *body.AsRecall());
+    case Body::Missing:
+      return worker().on_missing(message.from, *body.AsMissing());
     case Body::Partial:
-      return reducer_.on_partial(message.from, *body.AsPartial(), std::move(payload));
+      intake_.on_partial(message.from, *body.AsPartial(), std::move(payload));
+      return reducer_.on_partial(body.AsPartial()->chunk);
     case Body::Sum:
       return reducer_.on_sum(*body.AsSum(), payload);
     case Body::Advance:
@@ -269,7 +277,7 @@ void Member::on_ledger(wire::LedgerT ledger) {
   }
   context_.ledger = std::make_shared<const wire::LedgerT>(std::move(ledger));
   shard_.on_ledger();
-  reducer_.on_ledger();
+  intake_.on_ledger();
   if (worker_) worker_->on_ledger();
 }
 

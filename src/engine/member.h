@@ -64,6 +64,7 @@ class Member {
   wire::MemberInfoT info_;
   Shard shard_;
   Coder coder_;
+  Intake intake_;
   Reducer reducer_;
   Mover mover_;
   Relay relay_;

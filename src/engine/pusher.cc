@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 namespace shoal::engine {
 
@@ -33,7 +34,8 @@ void Pusher::seal(wire::SealedT sealed, std::span<const GradientArray> gradients
 void Pusher::on_view() {
   collectors_.clear();
   for (auto& [id, share] : shares_) {
-    std::ranges::fill(share.sent_to, MemberId::Store);
+    for (Sent& sent : share.sent) sent.in_this_view = false;
+    share.open_recalls = 0;
     if (share.sealed) context_.tell_coordinator(*share.sealed);
   }
 }
@@ -46,7 +48,22 @@ void Pusher::on_placement() {
   }
   collectors.erase(MemberId::Store);
   collectors_.assign(collectors.begin(), collectors.end());
-  for (auto& [id, share] : shares_) send_all(id, share);
+  for (auto& [id, share] : shares_) {
+    recall(id, share);
+    send_all(id, share);
+  }
+}
+
+void Pusher::on_missing(MemberId from, const wire::MissingT& missing) {
+  const auto found = shares_.find(missing.share);
+  if (found == shares_.end()) return;
+  Outgoing& share = found->second;
+  if (share.open_recalls == 0) throw Error("nothing was recalled");
+  --share.open_recalls;
+  for (const std::uint32_t chunk : missing.chunks) {
+    if (share.sent.at(chunk).to == from) share.sent[chunk] = {};
+  }
+  send_all(missing.share, share);
 }
 
 void Pusher::on_ledger() {
@@ -62,7 +79,7 @@ void Pusher::clear() {
 Pusher::Outgoing& Pusher::outgoing(const wire::Share& share) {
   Outgoing& state = shares_[share.id()];
   state.turn = share.turn();
-  state.sent_to.resize(context_.layout.chunk_count(), MemberId::Store);
+  state.sent.resize(context_.layout.chunk_count());
   return state;
 }
 
@@ -70,27 +87,50 @@ void Pusher::replace(Outgoing& share, std::uint32_t parameter,
                      std::span<const float> values) const {
   ensure(values.empty() || values.size() == context_.layout.elements(parameter),
          "a gradient is as long as its parameter");
-  share.gradients[parameter] = values;
-  context_.layout.for_chunks(parameter,
-                             [&](std::uint32_t chunk) { share.sent_to[chunk] = MemberId::Store; });
+  Array& array = share.gradients[parameter];
+  array = {values, array.edition + 1};
+  context_.layout.for_chunks(parameter, [&](std::uint32_t chunk) { share.sent[chunk] = {}; });
 }
 
 void Pusher::send_parameter(ShareId id, Outgoing& share, std::uint32_t parameter) const {
   if (collectors_.empty()) return;
-  const std::span<const float> values = share.gradients.at(parameter);
+  const Array& array = share.gradients.at(parameter);
+  const std::span<const float> values = array.values;
   const std::uint32_t host = context_.my_host();
   context_.layout.for_chunks(parameter, [&](std::uint32_t chunk) {
     const MemberId collector = context_.routes.collector(chunk, host);
-    if (collector == MemberId::Store || collector == share.sent_to[chunk]) return;
-    share.sent_to[chunk] = collector;
-    context_.send(collector, wire::GradientT{{}, id, share.turn, chunk},
+    if (collector == MemberId::Store || collector == share.sent[chunk].to) return;
+    share.sent[chunk] = {collector, true};
+    context_.send(collector, wire::GradientT{{}, id, share.turn, chunk, array.edition},
                   values.empty() ? Bytes{} : as_bytes(context_.layout.chunk(chunk).of(values)));
   });
 }
 
+// Afterwards every chunk was sent in this view, has been recalled in it, or counts as not sent.
+void Pusher::recall(ShareId id, Outgoing& share) const {
+  const std::uint32_t host = context_.my_host();
+  std::map<MemberId, std::vector<wire::Edition>> recalls;
+  for (const auto& entry : share.gradients) {
+    const Array& array = entry.second;
+    context_.layout.for_chunks(entry.first, [&](std::uint32_t chunk) {
+      Sent& sent = share.sent[chunk];
+      if (sent.to == MemberId::Store || std::exchange(sent.in_this_view, true)) return;
+      if (array.values.empty() || sent.to != context_.routes.collector(chunk, host)) {
+        sent = {};
+      } else {
+        recalls[sent.to].emplace_back(chunk, array.edition);
+      }
+    });
+  }
+  for (auto& [collector, pushed] : recalls) {
+    context_.send(collector, wire::RecallT{{}, id, std::move(pushed)});
+    ++share.open_recalls;
+  }
+}
+
 void Pusher::send_all(ShareId id, Outgoing& share) const {
   for (const auto& entry : share.gradients) send_parameter(id, share, entry.first);
-  if (!share.sealed) return;
+  if (!share.sealed || share.open_recalls > 0) return;
   for (const MemberId collector : collectors_) {
     context_.send(collector, wire::FlushedT{{}, id, share.turn, context_.placement.serial});
   }

@@ -29,24 +29,35 @@ class Pusher {
   // `gradients` is the whole of the share's final gradient.
   void seal(wire::SealedT sealed, std::span<const GradientArray> gradients);
 
-  // Tells a new coordinator of the sealed shares. What was pushed before counts as lost.
+  // Tells a new coordinator of the sealed shares. What was pushed before may be lost, so each
+  // collector is asked what it still has.
   void on_view();
   void on_placement();
+  void on_missing(MemberId from, const wire::MissingT& missing);
   void on_ledger();
   void clear();
 
  private:
+  struct Array {
+    std::span<const float> values;  // none withdraws what was pushed
+    std::uint32_t edition = 0;
+  };
+  struct Sent {
+    MemberId to = MemberId::Store;
+    bool in_this_view = false;
+  };
   struct Outgoing {
     std::uint64_t turn = 0;
-    // An empty array withdraws what was pushed.
-    std::map<std::uint32_t, std::span<const float>> gradients;
-    std::vector<MemberId> sent_to;
+    std::map<std::uint32_t, Array> gradients;
+    std::vector<Sent> sent;  // for each chunk
+    unsigned open_recalls = 0;
     std::optional<wire::SealedT> sealed;
   };
 
   Outgoing& outgoing(const wire::Share& share);
   void replace(Outgoing& share, std::uint32_t parameter, std::span<const float> values) const;
   void send_parameter(ShareId id, Outgoing& share, std::uint32_t parameter) const;
+  void recall(ShareId id, Outgoing& share) const;
   void send_all(ShareId id, Outgoing& share) const;
 
   Context& context_;

@@ -11,7 +11,6 @@ bool is_owners(const Duty& duty) { return duty.parent == MemberId::Store; }
 }  // namespace
 
 void Reducer::interrupt() {
-  intake_.clear();
   order_.reset();
   duties_.clear();
 }
@@ -74,10 +73,9 @@ void Reducer::await_pushes(bool owns) {
   }
 }
 
-void Reducer::on_partial(MemberId from, const wire::PartialT& partial, net::Payload payload) {
-  intake_.on_partial(from, partial, std::move(payload));
+void Reducer::on_partial(std::uint32_t chunk) {
   if (!order_) return;
-  const auto found = short_of_partials_.find(partial.chunk);
+  const auto found = short_of_partials_.find(chunk);
   if (found == short_of_partials_.end()) return;
   if (!intake_.has_partials(*found->second, order_->attempt)) return;
   to_sum_.push_back(found->second);

@@ -18,20 +18,16 @@ namespace shoal::engine {
 
 class Reducer {
  public:
-  Reducer(Context& context, Shard& shard, Coder& coder)
-      : context_(context), shard_(shard), coder_(coder), intake_(context) {}
+  Reducer(Context& context, Shard& shard, Coder& coder, Intake& intake)
+      : context_(context), shard_(shard), coder_(coder), intake_(intake) {}
 
   // A view ends. Finished sums stay in the shard, in case the step turns out to have committed.
   void interrupt();
 
   void on_placement();
-  void on_ledger() { intake_.on_ledger(); }
-  void on_gradient(MemberId from, const wire::GradientT& gradient, net::Payload payload) {
-    intake_.on_gradient(from, gradient, std::move(payload));
-  }
-  void on_flushed(const wire::FlushedT& flushed) { intake_.on_flushed(flushed); }
   void on_reduce(wire::ReduceT order);
-  void on_partial(MemberId from, const wire::PartialT& partial, net::Payload payload);
+  // The intake has another partial sum of this chunk.
+  void on_partial(std::uint32_t chunk);
   void on_sum(const wire::SumT& sum, const net::Payload& payload);
 
   // Does a slice of the pending sums, and says whether there was any.
@@ -54,7 +50,7 @@ class Reducer {
   Context& context_;
   Shard& shard_;
   Coder& coder_;
-  Intake intake_;
+  Intake& intake_;
   std::vector<Duty> duties_;
   // Partial sums on their way. The next order writes here again, and it follows a commit or a view.
   std::unordered_map<std::uint32_t, net::Block> outgoing_;

@@ -40,6 +40,9 @@ class Worker {
   void on_fenced();
   void on_ledger();
   void on_placement() { pusher_.on_placement(); }
+  void on_missing(MemberId from, const wire::MissingT& missing) {
+    pusher_.on_missing(from, missing);
+  }
   void on_answer(wire::AnswerT answer);
   void on_data(const wire::DataT& data, const net::Payload& payload);
   void on_fetch(MemberId from, const wire::FetchT& fetch);
