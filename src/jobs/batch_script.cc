@@ -15,14 +15,37 @@ using namespace std::chrono_literals;
 
 constexpr std::int64_t kLongestSignalLead = 65535;
 
+// Under --no-kill, Slurm lets a job keep its nodes even when the one with its script has failed,
+// and nothing would ever end it. So steps on other nodes watch for that.
+constexpr std::string_view kGuard = R"bash(
+has_failed() {
+  local nodes
+  nodes=$(squeue --noheader --jobs="$SLURM_JOB_ID" --states=RUNNING --format=%N) && [[ $nodes ]] &&
+    nodes=$(scontrol show hostnames "$nodes") && ! grep -qxF -- "$1" <<<"$nodes"
+}
+
+if [[ ${1-} == guard ]]; then
+  until sleep 30 && has_failed "$2"; do :; done
+  echo "shoal: $2, which ran the batch script, has failed" >>"$shoal_folder/output.log"
+  if ((shoal_resumable)); then exec scontrol requeue "$SLURM_JOB_ID"; fi
+  exec scancel "$SLURM_JOB_ID"
+fi
+)bash";
+
 // Each node has a step of its own, because Slurm cannot restart one task of a step.
 constexpr std::string_view kNodes = R"bash(
+step_on() {
+  srun --nodes=1 --ntasks=1 --nodelist="$1" --cpus-per-task="$shoal_cpus" --overlap --mpi=none \
+    --export=ALL --input=none bash "$shoal_folder/script.sh" "${@:2}"
+}
+
 keep_node() {
   trap : TERM USR1
   for ((try = 0; ; try++)); do
-    srun --nodes=1 --ntasks=1 --nodelist="$1" --cpus-per-task="$shoal_cpus" --overlap --mpi=none \
-      --export=ALL --input=none bash "$shoal_folder/script.sh" host
+    step_on "$1" host
     status=$?
+    # For a node that has failed, srun may even return 0.
+    if ((status != 75)) && has_failed "$1"; then return 255; fi
     case $status in 0 | 1 | 2 | 75) return "$status" ;; esac
     if [[ -e $shoal_folder/stopping ]] || ((try == shoal_restarts)); then return "$status"; fi
     echo "shoal: the task on $1 ended with status $status; starting another" >&2
@@ -33,18 +56,19 @@ keep_node() {
 # Returns the status that says most about the job.
 keep_nodes() {
   trap : TERM USR1
-  local keepers=() seen=' ' order=(0 2 1 75 69) status
+  local keepers=() seen=' ' guards=0 status
   for node in $(scontrol show hostnames "$SLURM_JOB_NODELIST"); do
     keep_node "$node" &
     keepers+=($!)
+    if [[ $node != "$SLURMD_NODENAME" ]] && ((guards++ < 2)); then
+      step_on "$node" guard "$SLURMD_NODENAME" &>/dev/null &
+    fi
   done
   for keeper in "${keepers[@]}"; do
     await "$keeper"
     seen+="$? "
   done
-  # srun also returns 1 for a node that failed, which is no reason not to resume.
-  if [[ -e $shoal_folder/stopping ]]; then order=(0 75 2 1 69); fi
-  for status in "${order[@]}"; do
+  for status in 0 2 1 75 69; do
     if [[ $seen == *" $status "* ]]; then return "$status"; fi
   done
   return 1
@@ -224,10 +248,11 @@ Submission plan_batch_script(const Request& request) {
   for (const std::string& option : sbatch_options(request, submission.record)) {
     script += directive(option);
   }
-  script +=
-      fmt::format("\nshoal_cpus={} shoal_restarts={} shoal_requeues={}\n", cpus_on_a_node(job),
-                  restarts_of(job), job.resumable ? job.slurm.requeues : 0);
+  script += fmt::format(
+      "\nshoal_cpus={} shoal_restarts={} shoal_resumable={:d} shoal_requeues={}\n",
+      cpus_on_a_node(job), restarts_of(job), job.resumable, job.resumable ? job.slurm.requeues : 0);
   script += script_preamble(submission.record) + role_functions(request);
+  script += kGuard;
   script += kNodes;
   script += job.uses_etcd() ? kWithEtcd : kWithOwnStore;
   script += kEnding;

@@ -1,5 +1,6 @@
 """Submitted jobs on real Slurm daemons."""
 
+import contextlib
 import json
 import os
 import signal
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 from rigs.etcd import Etcd
 from rigs.hosts import Hosts
-from rigs.slurm import Slurm
+from rigs.slurm import Slurm, processes_on
 from submitting import Submitted, SubmittedOrdeal, arguments_of_all_processes, echo_job
 
 
@@ -20,7 +21,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def slurm(cluster):
-    cluster.wait_until_idle()
+    cluster.restore()
     return cluster
 
 
@@ -34,6 +35,15 @@ def submit(job):
 
 def parent_of(pid):
     return int(Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1])
+
+
+def guards_of(slurm):
+    def is_guard(pid):
+        with contextlib.suppress(OSError):
+            words = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+            return words[0].endswith("bash") and words[2:3] == ["guard"]
+
+    return sum(any(map(is_guard, processes_on(node))) for node in slurm.nodes)
 
 
 def resume_after_requeue(slurm, job, job_id):
@@ -89,6 +99,22 @@ def test_a_job_takes_the_free_nodes_and_their_gpus_and_fails_if_none_can_stage(s
         assert job.logs().count("got 0,1") == job.logs().count("stage failed") == 4
 
 
+def test_a_job_whose_script_has_lost_its_node_requeues_itself(slurm, tmp_path):
+    # The other nodes look every 30 s, which this shortens.
+    (tmp_path / "sleep").write_text("#!/bin/sh\nexec /bin/sleep 0.2\n")
+    (tmp_path / "sleep").chmod(0o755)
+    platform = on(slurm, PATH=f"{tmp_path}:{os.environ['PATH']}")
+    keys = {"command": "train.py", "workers": 3, "stage": "echo ready; tail -f /dev/null"}
+    with Submitted(tmp_path, *platform, **keys) as job:
+        job_id = submit(job)
+        job.wait_until(lambda: job.logs().count("ready") == 3, "every node was staging")
+        job.wait_until(lambda: guards_of(slurm) == 2, "two nodes were watching")
+        name = slurm.job(job_id)["BatchHost"]
+        slurm.kill_node(next(node for node in slurm.nodes if node.name == name))
+        job.wait_until(lambda: slurm.job(job_id)["Restarts"] == "1", "it was requeued")
+        assert f"{name}, which ran the batch script, has failed" in job.logs()
+
+
 def test_a_job_outlives_a_task_a_node_a_requeue_and_its_time_limit(slurm, tmp_path):
     keys = {"workers": {"min": 1, "max": 3}, "stage": "uname -n >>staged"}
     with SubmittedOrdeal(tmp_path, *on(slurm), time_limit="1h", grace="10m", **keys) as job:
@@ -117,15 +143,19 @@ def test_a_job_outlives_a_task_a_node_a_requeue_and_its_time_limit(slurm, tmp_pa
         resume_after_requeue(slurm, job, job_id)
         job.end()
         assert slurm.job(job_id)["JobState"] in ("COMPLETING", "COMPLETED")
-    slurm.restart_node(doomed)
 
 
-def test_a_job_in_etcd_is_cancelled_and_resumed(slurm, tmp_path):
+def test_a_job_in_etcd_loses_a_node_and_is_cancelled_and_resumed(slurm, tmp_path):
     with (
         Etcd([slurm.controller], tmp_path, tls=True) as etcd,
         SubmittedOrdeal(tmp_path, *on(slurm), workers=2) as job,
     ):
         job.submit(store={"url": etcd.url, "ca": str(etcd.ca_file)})
+        hosts = {member["host"] for member in job.settle(2)}
+        hosts.remove(slurm.job(job.entry()["id"])["BatchHost"])
+        (doomed,) = (node for node in slurm.nodes if node.name in hosts)
+        slurm.kill_node(doomed)
+        job.settle(1)
         job.train_on()
         assert job.cancel()["detail"] == "cancelled"
         job.submit(workers=1)

@@ -75,13 +75,12 @@ class Slurm:
         # Without this, Slurm's programs would ask DNS for a cluster.
         self.variables = {"SLURM_CONF": str(self.folder / "slurm.conf")}
         self._environment = {"PATH": os.environ["PATH"]} | self.variables
+        self._stopped = list(self.nodes)
         try:
             self._configure()
             self._start_munge()
             self._start(self.controller, "slurmctld", "-D")
-            for node in self.nodes:
-                self.start_node(node)
-            self.wait_until_idle()
+            self.restore()
         except BaseException:
             self.close()
             raise
@@ -95,26 +94,25 @@ class Slurm:
     def run(self, *command):
         return self.controller.run(*command, env=self._environment)
 
-    def start_node(self, node):
-        self._start(node, "slurmd", "-D", "-N", node.name)
-
     def kill_node(self, node):
         """Ends all that runs there, and spares the controller its minutes of waiting."""
         kill_all_on(node)
+        self._stopped.append(node)
         self.run("scontrol", "update", f"NodeName={node.name}", "State=DOWN", "Reason=killed")
 
-    def restart_node(self, node):
-        self.start_node(node)
-        with contextlib.suppress(RuntimeError):  # it may have registered already
-            self.run("scontrol", "update", f"NodeName={node.name}", "State=RESUME")
+    def restore(self):
+        """Starts the nodes that are not running, and waits until all are idle."""
+        while self._stopped:
+            node = self._stopped.pop()
+            self._start(node, "slurmd", "-D", "-N", node.name)
+            with contextlib.suppress(RuntimeError):  # it may have registered already
+                self.run("scontrol", "update", f"NodeName={node.name}", "State=RESUME")
+        self._wait(lambda: set(self.run("sinfo", "--noheader", "--format=%T").split()) == {"idle"})
 
     def job(self, job_id):
         """The fields of `scontrol show job` that are single words."""
         words = self.run("scontrol", "show", "job", job_id).split()
         return dict(word.split("=", 1) for word in words if "=" in word)
-
-    def wait_until_idle(self):
-        self._wait(lambda: set(self.run("sinfo", "--noheader", "--format=%T").split()) == {"idle"})
 
     def close(self):
         for host in (*self.nodes, self.controller):
