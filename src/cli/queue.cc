@@ -56,8 +56,9 @@ std::string queue_table(const std::vector<QueueEntry>& entries) {
   }
   std::string table;
   for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i)
+    for (std::size_t i = 0; i < row.size(); ++i) {
       table += fmt::format("{:{}}", row[i], widths[i] + 2);
+    }
     table.erase(table.find_last_not_of(' ') + 1).push_back('\n');
   }
   return table;

@@ -184,8 +184,9 @@ Words sbatch_options(const Request& request, const Record& record) {
   if (job.time_limit) {
     options.push_back(fmt::format("--time={}", (whole_seconds(*job.time_limit) + 59) / 60));
   }
-  if (job.memory)
+  if (job.memory) {
     options.push_back(fmt::format("--mem={}M", whole_mebibytes(*job.memory) * per_host));
+  }
   if (job.device.is_gpu()) {
     const std::string type = job.device.model.empty() ? "" : job.device.model + ':';
     options.push_back(fmt::format("--gres=gpu:{}{}", type, per_host));

@@ -38,8 +38,9 @@ std::optional<Standing> ending_of(const Json& job) {
   for (const char* type : {"FailureTarget", "Failed"}) {
     const auto failure = condition_of(job, type, "True");
     if (!failure) continue;
-    if (text_in(*failure, "/reason") == "DeadlineExceeded")
+    if (text_in(*failure, "/reason") == "DeadlineExceeded") {
       return Standing{State::Stopped, "time limit"};
+    }
     return Standing{State::Failed, text_in(*failure, "/message")};
   }
   if (at(job, "/spec/suspend", false)) return Standing{State::Stopped, "cancelled"};

@@ -82,8 +82,9 @@ void add_identity(Json& pod, const Job& job) {
   } else {
     pod["serviceAccountName"] = job.kubernetes.service_account;
   }
-  if (!job.kubernetes.pull_secret.empty())
+  if (!job.kubernetes.pull_secret.empty()) {
     pod["imagePullSecrets"] = list_of({{"name", job.kubernetes.pull_secret}});
+  }
   if (!job.kubernetes.user) return;
   // All that the "restricted" standard for pods asks.
   pod["securityContext"] = {{"runAsNonRoot", true},

@@ -38,8 +38,9 @@ std::string etcd_url(const Field& field) {
   const std::size_t end = url.find("://");
   const std::string scheme = url.substr(0, end);
   // Not repeated in the message, where a password would reach a log.
-  if (url.find('@') != std::string::npos)
+  if (url.find('@') != std::string::npos) {
     field.refuse("give credentials as user and password_file");
+  }
   if (end == std::string::npos || (scheme != "etcd" && scheme != "etcds") ||
       !is_made_of(url.substr(end + 3), "-_.:,[]")) {
     field.expected("etcd://HOST:PORT[,HOST:PORT], or the same with etcds://");
@@ -73,8 +74,9 @@ Volume volume_of(const Field& field) {
             {"read_only", [&](const Field& f) { volume.read_only = f.truth(); }}};
   for (const char* kind : {"claim", "host_path", "secret", "config_map"}) {
     keys.push_back({kind, [&](const Field& f) {
-                      if (!volume.kind.empty())
+                      if (!volume.kind.empty()) {
                         f.refuse("this volume already has a " + volume.kind);
+                      }
                       volume.kind = f.key();
                       volume.source = f.key() == "host_path" ? absolute_path(f) : f.word("-.");
                     }});
@@ -133,8 +135,9 @@ Keys slurm_keys(SlurmExtras& slurm) {
   }
   keys.push_back({"requeues", [&](const Field& f) { slurm.requeues = f.number(0, 1'000'000); }});
   keys.push_back({"options", [&](const Field& f) {
-                    for (const Field& item : f.items())
+                    for (const Field& item : f.items()) {
                       slurm.options.push_back(sbatch_option(item));
+                    }
                   }});
   return keys;
 }
@@ -159,8 +162,9 @@ Keys kubernetes_keys(KubernetesExtras& kubernetes) {
            }},
           {"tolerations",
            [&](const Field& f) {
-             for (const Field& item : f.items())
+             for (const Field& item : f.items()) {
                kubernetes.tolerations.push_back(item.word("-_./"));
+             }
            }},
           {"volumes", [&](const Field& f) {
              for (const Field& item : f.items()) kubernetes.volumes.push_back(volume_of(item));

@@ -94,8 +94,9 @@ TEST(JobFile, NamesTheLineAndTheNearestKey) {
       {"run: {redundnacy: 1}", "Did you mean 'redundancy'?"},
       {"partition: gpu", "Did you mean 'slurm.partition'?"},
       {"workers: {smallest: 1}", "of: min, max, per_host"}};
-  for (const auto& [text, message] : cases)
+  for (const auto& [text, message] : cases) {
     EXPECT_THAT(refusal_of(kLeast + text), HasSubstr(message));
+  }
 }
 
 TEST(JobFile, RefusesWhatItWouldMisread) {
@@ -121,8 +122,9 @@ TEST(JobFile, RefusesWhatItWouldMisread) {
       {"store: {user: me}", "needs a url"},
       {"slurm: {options: [--output=x]}", "for Shoal to set"},
       {"resumable: true\nrun: {snapshot_every: never}", ":3: resumable: "}};
-  for (const auto& [text, message] : cases)
+  for (const auto& [text, message] : cases) {
     EXPECT_THAT(refusal_of(kLeast + text), HasSubstr(message));
+  }
   EXPECT_THAT(refusal_of(""), HasSubstr("add `version: 1`"));
   EXPECT_THAT(refusal_of("novel: 1\nversion: 2"), HasSubstr("upgrade"));
   EXPECT_THAT(refusal_of(kLeast + "store: {url: 'etcd://me:hush@a:1'}"),
