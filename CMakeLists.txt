@@ -34,6 +34,7 @@ shoal_control_code(shoal_engine shoal_store shoal_runtime shoal_meeting shoal_cl
 shoal_control_code(shoal_jobs jobs_test)
 if(SHOAL_TESTS)
   add_subdirectory(tests/cluster/probes)
+  add_subdirectory(tests/fuzz)
 endif()
 if(SHOAL_PYTHON)
   add_subdirectory(src/bindings)

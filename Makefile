@@ -4,7 +4,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help setup demo demo-failures test test-cluster lint format sanitize asan tsan wheel bench clean
+.PHONY: help setup demo demo-failures test test-cluster lint format sanitize asan tsan fuzz wheel bench clean
 
 JOBS ?= $(shell nproc)
 DEV := build/dev
@@ -69,6 +69,15 @@ asan tsan:
 	cmake --build build/$@
 	@# `make test` runs all the simulator's seeds, which take many times as long here.
 	SHOAL_SEEDS=100 $(FIXED_ADDRESSES) $(CTEST) build/$@
+
+FUZZ_SECONDS ?= 30
+fuzz: ## Fuzz each parser for FUZZ_SECONDS, under ASan with UBSan
+	@scripts/install-packages.sh build test cache fuzz
+	cmake -S . -B build/fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++ -DSHOAL_TESTS=ON \
+	  -DSHOAL_SANITIZE=fuzzer-no-link,address,undefined \
+	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS='-Og -g1 -D_GLIBCXX_ASSERTIONS'
+	cmake --build build/fuzz --target fuzzer
+	$(FIXED_ADDRESSES) tests/fuzz/run.sh build/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 wheel: TARGETS := _core;shoal
 wheel: setup ## Build a wheel that carries its own libraries, in dist/

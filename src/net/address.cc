@@ -142,7 +142,8 @@ std::vector<std::string> resolve(const Endpoint& endpoint) {
     std::string text = to_text({SocketAddress(*entry->ai_addr).host(), endpoint.port});
     if (std::ranges::find(texts, text) == texts.end()) texts.push_back(std::move(text));
   }
-  std::ranges::stable_partition(texts, [](const std::string& text) { return text[0] != '['; });
+  std::stable_partition(texts.begin(), texts.end(),
+                        [](const std::string& text) { return text[0] != '['; });
   return texts;
 }
 

@@ -67,6 +67,34 @@ def test_within_a_host_its_own_address_is_as_good_as_loopback(make_hosts):
     assert one.begin(other).figures()["shared"] == MIB
 
 
+def test_a_listener_is_reached_however_it_was_named(make_hosts):
+    hosts = make_hosts(2)
+    for number, host in enumerate(hosts, 1):
+        host.run("ip", "addr", "add", f"fd00::{number}/64", "dev", host.interface, "nodad")
+    own = hosts[0].address
+    for given, shown, dialled in [
+        ("0.0.0.0", own, own),
+        ("::", own, own),
+        ("::", own, "[fd00::1]"),
+        ("fd00::1", "[fd00::1]", "[fd00::1]"),
+        ("10.77.0.99", "10.77.0.99", own),  # a gateway's, as behind NAT
+    ]:
+        listener = LinkEnd(hosts[0], f"host={given}")
+        found, _, port = listener.address.rpartition(":")
+        assert found == shown
+        assert LinkEnd(hosts[1]).begin(f"{dialled}:{port}").figures()["encrypted"] == MIB
+
+
+def test_a_host_is_known_by_its_routed_address_and_never_by_a_container_bridge(make_hosts):
+    host = make_hosts(1)[0]
+    for name, address in [("docker0", "172.17.0.1"), ("second", "10.78.0.1")]:
+        host.run("ip", "link", "add", name, "up", "type", "bridge")
+        host.run("ip", "addr", "add", f"{address}/24", "dev", name)
+    assert LinkEnd(host).address.startswith(f"{host.address}:")
+    host.run("ip", "route", "add", "default", "dev", "second")
+    assert LinkEnd(host).address.startswith("10.78.0.1:")
+
+
 def test_each_mismatch_is_named_on_both_hosts(make_hosts):
     hosts = make_hosts(2)
     listener = LinkEnd(hosts[0], "job=red")

@@ -1,8 +1,8 @@
 // One end of a mesh of links, which sends its peers marked payloads as fast as they take them.
 //
-// Its arguments are any of "plaintext" and "job=NAME", and the token is SHOAL_TOKEN. It prints its
-// address, and then reads one line: how many MiB to send each peer, how many to expect from all of
-// them, and the peers' addresses. What it hears it prints, a line each, until its input ends.
+// Its arguments are any of "plaintext", "job=NAME" and "host=IP", and the token is SHOAL_TOKEN. It
+// prints its address, and then reads one line: how many MiB to send each peer, how many to expect
+// from all of them, and the peers' addresses. It prints what it hears until its input ends.
 #include <fmt/core.h>
 
 #include <cstdlib>
@@ -28,12 +28,12 @@ void say(const std::string& line) { std::cout << line << '\n' << std::flush; }
 
 class Probe : public Receiver {
  public:
-  Probe(Loop& loop, TransportOptions options)
+  Probe(Loop& loop, TransportOptions options, const ListenOptions& listen)
       : transport_(loop, arena_, *this, std::move(options)) {
     for (std::size_t at = 0; at < kPayloadBytes; at += kMark.size()) {
       std::memcpy(block_.bytes().data() + at, kMark.data(), kMark.size());
     }
-    say(transport_.listen({.host = ""}));
+    say(transport_.listen(listen));
   }
 
   void begin(const std::string& line) {
@@ -97,12 +97,14 @@ class Probe : public Receiver {
 int main(int count, char** arguments) {
   const char* token = std::getenv("SHOAL_TOKEN");
   TransportOptions options{.token = token != nullptr ? token : ""};
+  ListenOptions listen{.host = ""};
   for (const std::string_view word : std::span(arguments, count).subspan(1)) {
     if (word == "plaintext") options.plaintext = true;
     if (word.starts_with("job=")) options.job = word.substr(4);
+    if (word.starts_with("host=")) listen.host = word.substr(5);
   }
   Loop loop;
-  Probe probe(loop, options);
+  Probe probe(loop, options, listen);
   std::cin.tie(nullptr);
   const std::jthread reader([&] {
     for (std::string line; std::getline(std::cin, line);) {

@@ -1,0 +1,16 @@
+add_library(fuzz_targets STATIC file_targets.cc network_targets.cc)
+target_include_directories(fuzz_targets PUBLIC .. ../cpp)
+target_link_libraries(fuzz_targets PUBLIC shoal_store shoal_jobs)
+shoal_control_code(fuzz_targets)
+
+if(SHOAL_SANITIZE MATCHES fuzzer)
+  add_executable(fuzzer fuzzer.cc)
+  target_link_libraries(fuzzer PRIVATE fuzz_targets)
+  target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
+endif()
+
+add_executable(fuzz_test replay_test.cc)
+target_link_libraries(fuzz_test PRIVATE fuzz_targets GTest::gtest_main)
+target_compile_options(fuzz_test PRIVATE $<$<CONFIG:Release>:-O1>)
+add_test(NAME fuzz COMMAND fuzz_test)
+set_tests_properties(fuzz PROPERTIES TIMEOUT 600)
