@@ -85,8 +85,8 @@ Words script_arguments(const Job& job) {
   if (words.front().ends_with(".py") && !words.front().starts_with('-')) return words;
   if (words.size() > 1 && words[1] == "-u") {
     words.erase(words.begin() + 1);  // as workers are anyway
-    const std::string program = fs::path(words.front()).filename();
   }
+  const std::string program = fs::path(words.front()).filename();
   if (program == "shoal" || program == "torchrun" || program == "srun") {
     throw InputError("command: leave out {}, and give what each worker runs: python train.py ...",
                      program);
