@@ -6,18 +6,20 @@ worker, and reaches it for the others. src/cli/adoptee.h is the other side.
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from shoal._errors import Error, UsageError
 
 _WAYS = ("SHOAL_LISTEN", "SHOAL_JOIN", "SHOAL_STORE")
+_TORCHRUN_NAMES = ("TORCHELASTIC_RUN_ID", "MASTER_ADDR", "MASTER_PORT")
 _USAGE_STATUS = 2
 # Below the ports that Linux gives to outgoing connections.
 _FIRST_PORT, _PORTS = 20000, 10000
@@ -30,6 +32,10 @@ def number_in(variables: Mapping[str, str], name: str, default: int) -> int:
     return int(text)
 
 
+def _digest(stem: str, *texts: str) -> str:
+    return f"{stem}-{zlib.crc32(os.fsencode(repr(texts))):08x}"
+
+
 @dataclass(frozen=True)
 class Group:
     """The processes that one srun or torchrun started."""
@@ -38,8 +44,7 @@ class Group:
     local_rank: int
     size: int
     first_host: str  # empty if all are on this host
-    name: str  # the same on all of them
-    restarted: bool
+    name: str  # the same on all of them, and on no others
 
     @staticmethod
     def of(variables: Mapping[str, str]) -> "Group | None":
@@ -54,18 +59,17 @@ class Group:
                 number("LOCAL_RANK"),
                 number("WORLD_SIZE"),
                 variables.get("MASTER_ADDR", "") if spread else "",
-                variables["TORCHELASTIC_RUN_ID"] + variables.get("MASTER_PORT", ""),
-                number("TORCHELASTIC_RESTART_COUNT") > 0,
+                _digest("torchrun", *(variables.get(name, "") for name in _TORCHRUN_NAMES)),
             )
-        if number("SLURM_STEP_NUM_TASKS") > 1 and "SLURM_PROCID" in variables:
+        # With --pty, the task is somebody's shell.
+        if number("SLURM_STEP_NUM_TASKS") > 1 and "SLURM_PTY_PORT" not in variables:
             spread = number("SLURM_STEP_NUM_NODES") > 1
             return Group(
                 number("SLURM_PROCID"),
                 number("SLURM_LOCALID"),
                 number("SLURM_STEP_NUM_TASKS"),
                 first_node(variables.get("SLURM_STEP_NODELIST", "")) if spread else "",
-                f"{variables.get('SLURM_JOB_ID')}.{variables.get('SLURM_STEP_ID')}",
-                number("SLURM_RESTART_COUNT") > 0,
+                f"srun-{number('SLURM_JOB_ID')}.{number('SLURM_STEP_ID')}",
             )
         return None
 
@@ -91,13 +95,28 @@ def is_outside(variables: Mapping[str, str]) -> bool:
     return any(map(variables.get, _WAYS)) or Group.of(variables) is not None
 
 
-def launcher_variables(variables: Mapping[str, str], script: str) -> dict[str, str]:
+def _run_dir(variables: Mapping[str, str], command: Sequence[str]) -> str:
+    """The runs of a sweep get a folder each, and the same command finds its own again."""
+    arguments = [word for word in command[1:] if not re.match("--local[-_]rank=", word)]
+    if task := variables.get("SLURM_ARRAY_TASK_ID"):
+        arguments.append(task)
+    stem = Path(command[0]).stem or "script"
+    return f"shoal-runs/{_digest(stem, *arguments) if arguments else stem}"
+
+
+def launcher_variables(variables: Mapping[str, str], command: Sequence[str]) -> dict[str, str]:
     """The environment of this worker's launcher. What the user has set stands."""
     result = dict(variables)
     group = Group.of(variables)
     if group is None:
         return result
-    if group.restarted:
+    # Its count of restarts leaves out those for a change of nodes.
+    if "TORCHELASTIC_RUN_ID" in variables and variables.get("SHOAL_FRESH"):
+        raise UsageError(
+            "SHOAL_FRESH would discard the job whenever torchrun restarts it: "
+            "remove the run folder, or choose another with SHOAL_RUN_DIR"
+        )
+    if number_in(variables, "SLURM_RESTART_COUNT", 0) > 0:
         result.pop("SHOAL_FRESH", None)
     result.setdefault("SHOAL_MIN_WORKERS", str(group.size))
     if node := variables.get("SLURMD_NODENAME"):
@@ -105,6 +124,8 @@ def launcher_variables(variables: Mapping[str, str], script: str) -> dict[str, s
     if variables.get("SHOAL_JOIN") or variables.get("SHOAL_STORE"):
         return result
 
+    # Or a task could find the store of another group, in a folder that both were given.
+    result.setdefault("SHOAL_JOB", group.name)
     # Without a secret of the user's, the others read the first worker's from the run folder.
     listen = result.pop("SHOAL_LISTEN", "")
     has_secret = variables.get("SHOAL_TOKEN") or variables.get("SHOAL_TOKEN_FILE")
@@ -112,7 +133,7 @@ def launcher_variables(variables: Mapping[str, str], script: str) -> dict[str, s
     port = listen.rpartition(":")[2]
     if not port.isdigit() or port == "0":
         port = str(_FIRST_PORT + zlib.crc32(group.name.encode()) % _PORTS if by_address else 0)
-    run_dir = variables.get("SHOAL_RUN_DIR") or f"shoal-runs/{Path(script).stem or 'script'}"
+    run_dir = variables.get("SHOAL_RUN_DIR") or _run_dir(variables, command)
     if group.rank == 0:
         host = "" if group.first_host else "127.0.0.1"
         wanted = (
@@ -140,11 +161,12 @@ class Adoption:
 
     def __init__(self) -> None:
         script = sys.argv[0] if sys.argv[0] and not sys.argv[0].startswith("-") else "script"
+        command = [script, *sys.argv[1:]]
         self._pid = os.getpid()
         # In a session of its own, it outlives a kill of this worker's group, and so does the store.
         self._launcher = subprocess.Popen(
-            [_program(), "run", "--adopt", "-n", "1", script],
-            env=launcher_variables(os.environ, script),
+            [_program(), "run", "--adopt", "-n", "1", *command],
+            env=launcher_variables(os.environ, command),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

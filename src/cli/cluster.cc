@@ -42,7 +42,7 @@ std::string secret_of(const std::string& file, const char* variable) {
 
 std::string token_of(const ClusterOptions& options, Way way) {
   std::string token = secret_of(options.token_file, "SHOAL_TOKEN");
-  if (token.empty() && way == Way::Listen) return net::generate_token();
+  if (token.empty() && way == Way::Listen) return {};
   if (token.empty()) {
     throw InputError(
         "{} needs the job's secret, in SHOAL_TOKEN or in the file that --token-file names. {}",
@@ -113,6 +113,8 @@ meeting::Plan plan_of(const ClusterOptions& options) {
     if (plan.endpoint.port == 0) throw InputError("--join: the store cannot be at port 0");
   }
   plan.transport.token = token_of(options, plan.way);
+  plan.token_was_made = plan.transport.token.empty();
+  if (plan.token_was_made) plan.transport.token = net::generate_token();
   return plan;
 }
 

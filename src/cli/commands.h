@@ -47,7 +47,8 @@ struct RunOptions {
   Script script;
   ClusterOptions cluster;
   unsigned min_workers = 0;
-  bool adopt = false;  // see adoptee.h
+  bool fresh_once = false;  // see meeting::Freshness
+  bool adopt = false;       // see adoptee.h
   std::optional<unsigned> workers;
   std::optional<unsigned> redundancy;
   std::string run_dir;  // empty for the default

@@ -119,6 +119,8 @@ void Launcher::take_dispatches() {
     for (Observer* observer : std::initializer_list<Observer*>{&events_, &tracker_, this}) {
       store::announce(dispatch, *observer);
     }
+    if (const auto* epilogue = dispatch.word.AsEpilogue())
+      policy_.on_leaders_fate(epilogue->trouble);
     if (const wire::DismissedT* dismissed = dispatch.word.AsDismissed()) {
       training_ = false;
       policy_.on_dismissed(dismissed->reason);
@@ -158,7 +160,7 @@ int Launcher::close(Conclusion conclusion) {
     conclusion.reason.clear();
   }
   const meeting::Plan& plan = meeting_.plan();
-  const Closing closing = closing_of(conclusion, tracker_.status(), plan.run_dir, plan.fresh);
+  const Closing closing = closing_of(conclusion, tracker_.status(), plan.run_dir, plan.is_fresh());
   tracker_.end(closing.state, reason);
   save_status();
   if (speaks_) terminal_.print(share_table(tracker_.status()));
@@ -168,10 +170,23 @@ int Launcher::close(Conclusion conclusion) {
   while (!meeting_.may_close() && now() < until && signals_.take_stop_request() != SIGINT) {
     ::poll(nullptr, 0, 10);
   }
+  close_folder();
   // Like any program, wait for a slow reader, unless the user wants out.
   while (!terminal_.drain(kTick) && !interrupted_at_ && signals_.take_stop_request() == 0) {
   }
   return closing.exit_status;
+}
+
+void Launcher::close_folder() {
+  if (!speaks_) return;
+  if (meeting_.plan().way == meeting::Way::Join)
+    return say("the snapshots are in the run folder of the store's host");
+  if (!meeting_.has_newest_snapshot())
+    return warn("this host's run folder lacks the job's last snapshot; take it from another's");
+  if (!finished_) return;
+  if (const std::string problem = failure_of([this] { meeting_.folder().mark_finished(); });
+      !problem.empty())
+    warn(problem);
 }
 
 void Launcher::warn(const std::string& text) { say("warning: " + text); }
@@ -258,14 +273,6 @@ void Launcher::kill_worker(unsigned worker) { adoptee_ ? adoptee_->give_up() : c
 void Launcher::expect_workers(unsigned count) { meeting_.expect_workers(count); }
 
 void Launcher::halt() { meeting_.withdraw(standing().holds_store); }
-
-void Launcher::mark_finished() {
-  try {
-    if (speaks_ && meeting_.plan().way != meeting::Way::Join) meeting_.folder().mark_finished();
-  } catch (const Error& error) {
-    warn(error.what());
-  }
-}
 
 void Launcher::go_back(unsigned workers) {
   const store::JobStatus& status = tracker_.status();

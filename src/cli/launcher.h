@@ -42,6 +42,7 @@ class Launcher : private store::Observer, private Effects {
   void report();
   void save_status();
   int close(Conclusion conclusion);
+  void close_folder();
   void warn(const std::string& text);
   void warn_of_disk(const std::string& text);
   [[nodiscard]] bool concerns_us(const wire::MemberInfoT& member) const;
@@ -61,7 +62,10 @@ class Launcher : private store::Observer, private Effects {
   void kill_worker(unsigned worker) override;
   void expect_workers(unsigned count) override;
   void halt() override;
-  void mark_finished() override;
+  void mark_finished() override { finished_ = true; }
+  void tell_leaders_fate(const std::string& trouble) override {
+    meeting_.tell_leaders_fate(trouble);
+  }
   void go_back(unsigned workers) override;
 
   Orders orders_;
@@ -82,6 +86,7 @@ class Launcher : private store::Observer, private Effects {
   std::set<std::string> notices_;
   bool disk_warned_ = false;
   bool training_ = false;
+  bool finished_ = false;
   std::optional<Time> interrupted_at_;
   Time next_status_;
   Time next_progress_;

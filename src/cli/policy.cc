@@ -53,6 +53,9 @@ void Policy::on_joined(const wire::MemberInfoT& member) {
 
 void Policy::on_left(const wire::MemberInfoT& member, bool warned, const std::string& reason) {
   if (!warned && !verdict_) effects_.say(fmt::format("lost {}: {}", name_of(member), reason));
+  if (!warned && !verdict_ && loop_ended_ && member.id == leader_ && !leaders_fate_) {
+    leaders_fate_ = fmt::format("the leader, {}, was lost: {}", name_of(member), reason);
+  }
   // The store may notice a death after the worker has been started again.
   if (Worker* worker = worker_of(member); worker != nullptr && worker->life.member == member.id) {
     worker->life.presence = warned ? Presence::SaidGoodbye : Presence::GivenUp;
@@ -69,6 +72,9 @@ void Policy::on_commit(std::uint64_t step) {
 }
 
 void Policy::on_leader(const wire::MemberInfoT& leader, bool loop_ended) {
+  leader_ = leader.id;
+  leader_is_ours_ = range_.find(leader.worker).has_value();
+  leaders_fate_.reset();
   const bool goes_on = std::exchange(loop_ended_, loop_ended) && !loop_ended;
   // Those that died between two loops are needed after all.
   for (unsigned index = 0; goes_on && phase_ == Phase::Training && index < workers_.size();
@@ -102,6 +108,7 @@ void Policy::on_exit(unsigned worker, const platform::Exit& exit) {
   Life& life = workers_.at(worker).life;
   life.running = false;
   life.exit = exit;
+  if (life.leads && loop_ended_) effects_.tell_leaders_fate(trouble_of_leader(worker));
   if (phase_ == Phase::Training) {
     exit_in_training(worker);
   } else if (phase_ == Phase::GoingBack) {
@@ -142,7 +149,7 @@ std::optional<Conclusion> Policy::advance() {
   }
   if (running() > 0) return std::nullopt;
   if (phase_ == Phase::GoingBack) go_back();
-  if (phase_ != Phase::Closing) return std::nullopt;
+  if (phase_ != Phase::Closing || awaits_leaders_fate()) return std::nullopt;
   // A script that failed may have been in the middle of its work, so its job stays resumable; and
   // so does one whose last snapshot failed, which the verdict's reason says.
   Conclusion conclusion = conclude();
@@ -284,6 +291,19 @@ void Policy::go_back() {
   }
 }
 
+std::string Policy::trouble_of_leader(unsigned index) const {
+  const platform::Exit& exit = workers_[index].life.exit;
+  return exit.is_success()
+             ? ""
+             : fmt::format("the leader, worker {}, {}", range_.first + index, describe(exit));
+}
+
+bool Policy::awaits_leaders_fate() const {
+  const bool finished = verdict_ && verdict_->outcome == Outcome::Finished;
+  return finished && loop_ended_ && !leader_is_ours_ && !leaders_fate_ && interrupts_ == 0 &&
+         effects_.now() - phase_began_ < kExitGrace;
+}
+
 Conclusion Policy::conclude() const {
   const Outcome outcome = verdict_ ? verdict_->outcome : Outcome::Stopped;
   const std::string reason = verdict_ ? verdict_->reason : "";
@@ -297,10 +317,10 @@ Conclusion Policy::conclude() const {
     for (unsigned index = 0; index < workers_.size(); ++index) {
       const Life& life = workers_[index].life;
       if (!life.leads || life.exit.is_success() || !(loop_ended_ || failure_)) continue;
-      return {Ending::FailedAfterLoop,
-              fmt::format("the leader, worker {}, {}", range_.first + index, describe(life.exit)),
-              index};
+      return {Ending::FailedAfterLoop, trouble_of_leader(index), index};
     }
+    if (!leader_is_ours_ && !leaders_fate_.value_or("").empty())
+      return {Ending::FailedAfterLoop, *leaders_fate_};
     return {Ending::Finished};
   }
   if (outcome == Outcome::Lost && interrupts_ == 0) {

@@ -52,6 +52,8 @@ class Effects {
   // Stops the job if this launcher holds the store or is the last, and else drains this host.
   virtual void halt() = 0;
   virtual void mark_finished() = 0;
+  // Tells the other launchers how the leader has exited: with that trouble, or none.
+  virtual void tell_leaders_fate(const std::string& trouble) = 0;
   // Enters the round that starts from the newest good snapshot.
   virtual void go_back(unsigned workers) = 0;
 };
@@ -67,6 +69,7 @@ class Policy {
   void on_commit(std::uint64_t step);
   void on_leader(const wire::MemberInfoT& leader, bool loop_ended);
   void on_verdict(const wire::VerdictT& verdict);
+  void on_leaders_fate(const std::string& trouble) { leaders_fate_ = trouble; }
   void on_dismissed(const std::string& reason);
   void on_exit(unsigned worker, const platform::Exit& exit);
   void on_interrupt();
@@ -115,6 +118,8 @@ class Policy {
 
   [[nodiscard]] Duration grace_of(const Life& life) const;
   void go_back();
+  [[nodiscard]] std::string trouble_of_leader(unsigned index) const;
+  [[nodiscard]] bool awaits_leaders_fate() const;
   [[nodiscard]] Conclusion conclude() const;
 
   Effects& effects_;
@@ -131,6 +136,9 @@ class Policy {
   bool anyone_joined_ = false;
   bool training_began_ = false;
   bool loop_ended_ = false;
+  MemberId leader_ = MemberId::Store;
+  bool leader_is_ours_ = true;
+  std::optional<std::string> leaders_fate_;
 
   std::optional<std::uint64_t> commits_since_exception_;
   std::uint64_t furthest_step_ = 0;

@@ -100,7 +100,9 @@ int execute(const RunOptions& options) {
   add_capacities(orders.workers, options.capacity);
   plan.workers = orders.workers.size();
   plan.command = command_of(options.script);
-  plan.fresh = options.fresh;
+  if (options.fresh)
+    plan.fresh =
+        options.fresh_once ? meeting::Freshness::IfUnknown : meeting::Freshness::UnlessLive;
   plan.run_dir = run_dir_of(options, plan);
   plan.hub = hub_options(options, plan);
   plan.keep_snapshots = options.keep_snapshots;

@@ -20,7 +20,7 @@ meeting::Plan plan_of(const ServeOptions& options) {
   if (cluster.join.empty() && cluster.store.empty())
     throw InputError("name a live job's run folder, or give --join or --store");
   meeting::Plan plan = plan_of(cluster);
-  plan.run_dir = options.run_dir.empty() ? guest_folder(plan, "serve")
+  plan.run_dir = options.run_dir.empty() ? guest_folder(plan, "serve-" + plan.transport.job)
                                          : std::filesystem::path(options.run_dir);
   plan.may_stand = false;
   return plan;

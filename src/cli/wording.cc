@@ -26,19 +26,27 @@ std::string metrics_of(const JobStatus& status) {
   return text;
 }
 
+std::string place_of(const store::MemberStatus& member) {
+  std::string text = "  " + member.host;
+  if (!member.gpu.empty()) text += ", GPU " + member.gpu;
+  if (member.link_bytes_per_s > 0)
+    text += fmt::format(", {:.0f} Mbit/s", member.link_bytes_per_s * 8e-6);
+  return member.sits_out ? text + ": too slow a link for a share" : text;
+}
+
 std::string member_table(const JobStatus& status) {
   constexpr auto kRow = "{:<7} {:<18} {:>8} {:>7} {:>10} {:>10}{}\n";
-  std::string text = fmt::format(kRow, "member", "role", "pid", "share", "samples/s", "holds", "");
+  std::string text =
+      fmt::format(kRow, "member", "role", "pid", "share", "samples/s", "holds", "  where");
   for (const store::MemberStatus& member : status.members) {
     const bool trains = member.worker >= 0;
     const std::string role =
         trains ? fmt::format("worker {}{}", member.worker, member.leader ? ", leader" : "")
                : "server";
-    text +=
-        fmt::format(kRow, member.member, role, member.pid,
-                    trains ? fmt::format("{:.1f}%", 100 * member.share) : "-",
-                    trains ? rate_of(member.samples_per_s) : "-", format_bytes(member.held_bytes),
-                    member.gpu.empty() ? "" : "  " + member.gpu);
+    text += fmt::format(kRow, member.member, role, member.pid,
+                        trains ? fmt::format("{:.1f}%", 100 * member.share) : "-",
+                        trains ? rate_of(member.samples_per_s) : "-",
+                        format_bytes(member.held_bytes), place_of(member));
   }
   return text;
 }
@@ -136,7 +144,8 @@ Closing closing_of(const Conclusion& conclusion, const JobStatus& status,
     case Ending::Left:
       return {kExitStopped, JobState::Stopped,
               lines(fmt::format("this host is out of the job at step {}", status.step),
-                    "The same command joins it again.")};
+                    fmt::format("The same command{} joins it again.",
+                                fresh ? " without --fresh" : ""))};
     case Ending::Failed:
       break;
   }

@@ -19,6 +19,11 @@ constexpr Duration kLongestOutage = 10min;
 // Where every host is cut off from most others, the store must come to rest somewhere.
 constexpr Duration kResignAtMostEvery = 5min;
 
+class Superseded : public Error {
+ public:
+  using Error::Error;
+};
+
 Time clock_now() { return std::chrono::steady_clock::now(); }
 
 }  // namespace
@@ -30,6 +35,7 @@ Election::Election(std::unique_ptr<Register> book, std::uint64_t job, runtime::S
       writer_(store::draw_number()),
       store_(std::move(store)),
       electorate_(electorate),
+      snapshot_wait_(snapshot_wait),
       snapshot_awaited_until_(clock_now() + snapshot_wait),
       retired_(!may_stand) {
   store_.write = [this](wire::RosterT roster) {
@@ -37,7 +43,9 @@ Election::Election(std::unique_ptr<Register> book, std::uint64_t job, runtime::S
     pending_ = std::move(roster);
     changed_.notify_one();
   };
-  store_.on_cut_off = [this] { cut_off_ = true; };
+  store_.resign = [this](store::Unfit why) {
+    (why == store::Unfit::CutOff ? cut_off_ : lacks_snapshot_) = true;
+  };
   thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
@@ -54,9 +62,16 @@ void Election::run(const std::stop_token& stop) {
       if (std::exchange(outage_told_, false)) electorate_.on_notice(false, "etcd answers again");
     } catch (const etcd::EtcdUnavailable& error) {
       on_outage(error.what());
-    } catch (const std::exception& error) {
+    } catch (const Superseded& error) {
       electorate_.on_trouble(wire::Dismissal::Refused, error.what());
       break;
+    } catch (const std::exception& error) {
+      // A password that was changed, say, is no reason to drop a job that is training.
+      if (!qualified_) {
+        electorate_.on_trouble(wire::Dismissal::Refused, error.what());
+        break;
+      }
+      on_outage(error.what());
     }
     std::unique_lock lock(mutex_);
     changed_.wait_for(lock, stop, kLookEvery,
@@ -75,14 +90,15 @@ void Election::watch() {
     return;
   }
   Register::Entry entry = book_->read();
-  if (entry.revision == 0) throw Error("etcd no longer has the job; the same commands resume it");
-  if (entry.roster.job != job_) throw Error("another host has started the job afresh");
+  if (entry.revision == 0) throw Error("the job's keys have been deleted");
+  if (entry.roster.job != job_) throw Superseded("another host has started the job afresh");
   if (holder) return;
   vacant_since_ = std::min(vacant_since_, clock_now());
   if (may_stand(entry.roster)) stand(std::move(entry));
 }
 
 bool Election::may_stand(wire::RosterT& roster) {
+  store_.hub.settles_for_older = false;
   if (retired_ || clock_now() < abstain_until_) return false;
   if (qualified_) return true;
   if (store::is_running(roster)) {
@@ -107,6 +123,7 @@ bool Election::may_begin_round(const wire::RosterT& roster) {
                      lack);
   }
   electorate_.on_notice(true, lack + ", so an older one is used");
+  store_.hub.settles_for_older = true;
   return true;
 }
 
@@ -125,7 +142,7 @@ void Election::stand(Register::Entry entry) {
   if (!revision) return step_down({});
   written_.revision = *revision;
   vacant_since_ = kNever;
-  cut_off_ = false;
+  cut_off_ = lacks_snapshot_ = false;
   known_address_ = server_->address();
   electorate_.on_store(known_address_, true);
   server_->start();
@@ -137,20 +154,27 @@ void Election::stand(Register::Entry entry) {
 void Election::serve() {
   has_guests_after_end_ = server_->has_guests_after_end();
   write_pending();
-  if (!server_) return;
-  if (cut_off_.exchange(false) && clock_now() >= may_resign_at_) {
-    may_resign_at_ = clock_now() + kResignAtMostEvery;
-    step_down("most members are out of its reach");
-    abstain_until_ = clock_now() + book_->time_to_take_over();
-    return;
-  }
-  if (clock_now() < next_beat_) return;
+  if (!server_ || resigns() || clock_now() < next_beat_) return;
   const bool holds = book_->hold_on();
   next_beat_ = clock_now() + kBeatEvery;
   if (holds) return;
   const auto revision = book_->take_over(written_.roster, written_.revision, known_address_);
   if (!revision) return step_down("another host has taken over");
   written_.revision = *revision;
+}
+
+bool Election::resigns() {
+  if (lacks_snapshot_) {
+    qualified_ = false;
+    snapshot_awaited_until_ = clock_now() + snapshot_wait_;
+    step_down("it lacks the newest snapshot");
+    return true;
+  }
+  if (!cut_off_.exchange(false) || clock_now() < may_resign_at_) return false;
+  may_resign_at_ = clock_now() + kResignAtMostEvery;
+  step_down("most members are out of its reach");
+  abstain_until_ = clock_now() + book_->time_to_take_over();
+  return true;
 }
 
 void Election::write_pending() {
@@ -192,15 +216,11 @@ void Election::on_outage(const std::string& problem) {
   const Duration outage = clock_now() - outage_since_;
   if (outage >= kOutageWorthTelling && !std::exchange(outage_told_, true)) {
     electorate_.on_notice(true,
-                          "etcd does not answer, so no member can join or be given up: " + problem);
+                          "etcd cannot be used, so no member can join or be given up: " + problem);
   }
-  std::unique_lock lock(mutex_);
-  const bool is_held_up =
-      server_ && pending_ &&
-      pending_->roll->view_number != (written_.roster.roll ? written_.roster.roll->view_number : 0);
-  lock.unlock();
-  if (server_) has_guests_after_end_ = server_->has_guests_after_end();
-  if (is_held_up && outage >= kLongestOutage) {
+  if (!server_) return;
+  has_guests_after_end_ = server_->has_guests_after_end();
+  if (server_->is_held_up() && outage >= kLongestOutage) {
     step_down(fmt::format("etcd has not answered for {}", format_duration(outage)));
   }
 }

@@ -49,6 +49,7 @@ class Election {
   bool may_begin_round(const wire::RosterT& roster);
   void stand(Register::Entry entry);
   void serve();
+  bool resigns();
   void write_pending();
   void step_down(const std::string& reason);
   void on_outage(const std::string& problem);
@@ -58,7 +59,8 @@ class Election {
   const std::uint64_t writer_;
   runtime::StoreOptions store_;
   Electorate& electorate_;
-  const Time snapshot_awaited_until_;
+  const Duration snapshot_wait_;
+  Time snapshot_awaited_until_;
 
   std::string known_address_;
   Time vacant_since_ = kNever;
@@ -70,6 +72,8 @@ class Election {
   std::atomic<bool> qualified_ = false;
   std::atomic<bool> retired_;
   std::atomic<bool> cut_off_ = false;
+  std::atomic<bool> lacks_snapshot_ = false;
+
   std::atomic<bool> has_guests_after_end_ = false;
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -4,6 +4,8 @@
 
 #include "base/units.h"
 #include "meeting/addresses.h"
+#include "store/manifest.h"
+#include "store/snapshot.h"
 
 namespace shoal::meeting {
 namespace {
@@ -33,13 +35,17 @@ Meeting::Meeting(Plan plan, Pause pause)
                 .warn = [this](std::string text) { on_notice(true, std::move(text)); }}) {
   if (plan_.way == Way::Etcd) enrol();
   if (!plan_.holds_store_for_good()) return;
+  // Other hosts have a copy, and their commands must go on working.
+  if (plan_.token_was_made && !plan_.is_fresh()) {
+    failure_of([this] { plan_.transport.token = store::read_token(plan_.run_dir); });
+  }
   // A port that is taken is refused before --fresh discards anything.
   try {
     store_ = std::make_unique<runtime::StoreServer>(store_options(plan_));
   } catch (const Error& error) {
     throw InputError("{}", error.what());
   }
-  folder_.emplace(plan_.run_dir, plan_.command, plan_.fresh);
+  folder_.emplace(plan_.run_dir, plan_.command, plan_.is_fresh());
   open_uplink();
   on_store(store_->address(), true);
   store_->start();
@@ -58,14 +64,15 @@ void Meeting::enrol() {
   std::uint64_t job = 0;
   while (job == 0) {
     try {
-      job = book->enrol(store::job_in(plan_.run_dir), plan_.fresh, pause_);
+      job = book->enrol(plan_.run_dir, plan_.fresh, pause_);
     } catch (const etcd::EtcdUnavailable& error) {
       if (present_time() >= until)
         throw LeftOut("gave up after {}: {}", format_duration(plan_.wait), error.what());
       pause_();
     }
   }
-  folder_.emplace(plan_.run_dir, plan_.command, store::RunFolder::Equal{job, plan_.fresh});
+  folder_.emplace(plan_.run_dir, plan_.command,
+                  store::RunFolder::Equal{job, plan_.transport.job, plan_.is_fresh()});
   member_host_ = options.listen.host;
   open_uplink();
   election_ = std::make_unique<Election>(std::move(book), job, std::move(options), plan_.wait / 2,
@@ -130,7 +137,10 @@ std::optional<wire::WelcomeT> Meeting::enter(const Meanwhile& meanwhile) {
         meanwhile(word);
         continue;
       }
-      if (dismissed->kind == wire::Dismissal::Refused) throw InputError("{}", dismissed->reason);
+      // A folder may still name the store of the job before.
+      const bool may_pass = !plan_.join_folder.empty() && !folder_;
+      if (dismissed->kind == wire::Dismissal::Refused && !may_pass)
+        throw InputError("{}", dismissed->reason);
       // A store that it has been with, and that cannot move, is gone for good.
       if (plan_.way == Way::Join && folder_) throw LeftOut("{}", dismissed->reason);
       if (problem_.empty()) on_notice(false, "waiting for the job: " + dismissed->reason);
@@ -138,7 +148,7 @@ std::optional<wire::WelcomeT> Meeting::enter(const Meanwhile& meanwhile) {
       try_at = present_time() + kTryAgainAfter;
     }
     const Duration waited = present_time() - began;
-    if (!plan_.join_folder.empty() && !plan_.fresh && waited >= kTimeToStartAfresh &&
+    if (!plan_.join_folder.empty() && !plan_.is_fresh() && waited >= kTimeToStartAfresh &&
         has_finished(plan_.join_folder)) {
       return std::nullopt;
     }
@@ -172,7 +182,7 @@ void Meeting::pump() {
   for (Dispatch& dispatch : relay_.take()) {
     const wire::WordUnion& word = dispatch.word;
     if (const auto* welcome = word.AsWelcome()) on_welcome(*welcome);
-    if (const auto* kept = word.AsKept()) archive_.want(*kept);
+    if (const auto* kept = word.AsKept()) want(*kept);
     if (const auto* company = word.AsCompany()) others_train_ = company->others_train;
     const auto* verdict = word.AsVerdict();
     if (election_ && verdict != nullptr && verdict->outcome != wire::Outcome::Lost)
@@ -193,8 +203,32 @@ void Meeting::on_welcome(const wire::WelcomeT& welcome) {
   shares_stores_folder_ = is_ours || folder_->has_store_at(store_address_);
   net::Endpoint files = net::parse_endpoint(dialled, 0);
   files.port = welcome.files_port;
+  if (std::exchange(round_, welcome.round) != welcome.round) leave_other_histories(*welcome.kept);
   archive_.use_store(shares_stores_folder_ ? "" : net::to_text(files), plan_.transport);
-  archive_.want(*welcome.kept);
+  want(*welcome.kept);
+}
+
+// Or they would outrank the job's own snapshots, should this host come to hold the store.
+void Meeting::leave_other_histories(const wire::KeptT& kept) {
+  if (plan_.way != Way::Etcd || shares_stores_folder_ || !folder_->is_keeper()) return;
+  const wire::StoredSnapshotT newest = kept.newest ? *kept.newest : wire::StoredSnapshotT{};
+  if (store::set_aside_abandoned_snapshots(folder_->path(), newest.name, newest.step) == 0) return;
+  on_notice(true, fmt::format("the job has gone on from an earlier step than this host's "
+                              "snapshots, which are now in {}",
+                              (plan_.run_dir / store::kAbandonedFolder).string()));
+}
+
+void Meeting::tell_leaders_fate(std::string trouble) {
+  uplink_->post([trouble](store::Gateway& gateway) { gateway.tell_epilogue({{}, trouble}); });
+}
+
+bool Meeting::has_newest_snapshot() const {
+  return newest_.empty() || store::has_snapshot(folder_->path(), newest_);
+}
+
+void Meeting::want(const wire::KeptT& kept) {
+  newest_ = kept.newest ? kept.newest->name : "";
+  archive_.want(kept);
 }
 
 void Meeting::expect_workers(unsigned count) {
@@ -241,7 +275,7 @@ void Meeting::on_store(const std::string& address, bool is_ours) {
   }
   if (is_ours) {
     const std::string problem = failure_of([&] {
-      folder_->publish({address, plan_.transport.token});
+      folder_->publish({address, plan_.transport.token}, plan_.token_was_made);
     });
     if (!problem.empty()) on_notice(true, problem);
   }

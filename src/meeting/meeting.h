@@ -38,6 +38,7 @@ class Meeting : private Electorate {
 
   void expect_workers(unsigned count);
   void withdraw(bool stop_job);
+  void tell_leaders_fate(std::string trouble);
   // Whether the launcher can exit without cutting another short, or losing its copy of a snapshot.
   [[nodiscard]] bool may_close() const;
 
@@ -47,6 +48,7 @@ class Meeting : private Electorate {
   // The SHOAL_ variables with which a member joins through this launcher.
   [[nodiscard]] std::map<std::string, std::string> variables() const;
   [[nodiscard]] const std::string& store_address() const { return store_address_; }
+  [[nodiscard]] bool has_newest_snapshot() const;
   [[nodiscard]] bool others_train() const { return others_train_; }
   // Of the launchers that share a run folder, one writes its event log and its status.
   [[nodiscard]] bool writes_folder() const;
@@ -60,6 +62,8 @@ class Meeting : private Electorate {
   void wait_for_files();
   void pump();
   void on_welcome(const wire::WelcomeT& welcome);
+  void leave_other_histories(const wire::KeptT& kept);
+  void want(const wire::KeptT& kept);
 
   void on_store(const std::string& address, bool is_ours) override;
   void on_notice(bool warning, std::string text) override;
@@ -74,6 +78,8 @@ class Meeting : private Electorate {
   unsigned attempts_ = 0;
   std::string problem_;  // why the last attempt failed
   std::string member_host_;
+  std::uint64_t round_ = 0;
+  std::string newest_;
   std::string store_address_;
   bool shares_stores_folder_ = false;
   bool others_train_ = false;

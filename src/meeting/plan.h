@@ -18,10 +18,19 @@ enum class Way : std::uint8_t {
   Etcd,
 };
 
+// When a start discards the job that was there.
+enum class Freshness : std::uint8_t {
+  Never,
+  UnlessLive,
+  // With etcd, only if that has no job of the name: for a command that a platform may run again.
+  IfUnknown,
+};
+
 struct Plan {
   Way way = Way::Alone;
   // Its token is empty if `join_folder` is to give it.
   net::TransportOptions transport;
+  bool token_was_made = false;
   net::Endpoint endpoint;  // to listen on, or to join
   std::filesystem::path join_folder;
   etcd::EtcdOptions etcd;
@@ -32,7 +41,7 @@ struct Plan {
 
   std::filesystem::path run_dir;
   store::Command command;
-  bool fresh = false;
+  Freshness fresh = Freshness::Never;
   unsigned workers = 0;
 
   // With etcd: whether it has the settings that follow.
@@ -41,6 +50,7 @@ struct Plan {
   store::HubOptions hub;
   std::size_t keep_snapshots = 2;
 
+  [[nodiscard]] bool is_fresh() const { return fresh != Freshness::Never; }
   [[nodiscard]] bool holds_store_for_good() const {
     return way == Way::Alone || way == Way::Listen;
   }

@@ -4,12 +4,23 @@
 #include <charconv>
 
 #include "store/run_folder.h"
+#include "store/snapshot.h"
 
 namespace shoal::meeting {
 namespace {
 
 // etcd grants no less, with its usual timeouts.
 constexpr std::int64_t kShortestLease = 2;
+
+wire::RosterT roster_from(const std::filesystem::path& run) {
+  wire::RosterT roster;
+  roster.job = store::job_in(run);
+  if (const auto name = store::newest_snapshot(run, [](const std::string&) {})) {
+    roster.kept = store::boxed(wire::KeptT{});
+    roster.kept->newest = store::boxed(store::describe_snapshot(run, *name));
+  }
+  return roster;
+}
 
 }  // namespace
 
@@ -47,26 +58,43 @@ std::optional<std::int64_t> Register::take_over(const wire::RosterT& roster, std
                      {store_key_, fmt::format("{:016x} {}", roster.job, address), lease_}});
 }
 
-std::uint64_t Register::enrol(std::uint64_t folder_job, bool fresh, const Pause& pause) {
+std::uint64_t Register::enrol(const std::filesystem::path& run, Freshness fresh,
+                              const Pause& pause) {
   for (;;) {
     const auto [roster, revision] = read();
-    if (!fresh && store::is_finished(roster)) {
+    if (fresh != Freshness::UnlessLive && store::is_finished(roster)) {
       throw InputError(
           "the job '{}' in etcd has finished: pass --fresh to discard it and start again", name_);
     }
-    // Hosts that start together all say --fresh, and only the first means it.
-    const bool stands = !fresh || !roster.roll || (store::is_running(roster) && stays_held(pause));
-    if (revision != 0 && stands) return roster.job;
-    wire::RosterT blank;
-    blank.job = fresh || folder_job == 0 ? store::draw_number() : folder_job;
+    if (revision != 0 && !(fresh == Freshness::UnlessLive && must_replace(roster, run, pause)))
+      return roster.job;
+    wire::RosterT blank = fresh == Freshness::Never ? roster_from(run) : wire::RosterT{};
+    if (blank.job == 0) blank.job = store::draw_number();
     if (write(blank, revision)) return blank.job;
   }
 }
 
-bool Register::stays_held(const Pause& pause) {
-  const Time until = std::chrono::steady_clock::now() + time_to_take_over();
-  while (std::chrono::steady_clock::now() < until) pause();
-  return holder().has_value();
+// Hosts that start together all say --fresh, and only the first means it.
+bool Register::must_replace(const wire::RosterT& roster, const std::filesystem::path& run,
+                            const Pause& pause) {
+  if (!roster.roll) {
+    // It may be what a start without --fresh made of this folder, before it was refused.
+    return store::newest_snapshot_of(roster) != nullptr ||
+           (roster.job == store::job_in(run) && store::read_run_info(run).finished);
+  }
+  const bool may_go_on =
+      store::is_running(roster) || store::ended_with(roster, wire::Outcome::Lost);
+  return !may_go_on || !is_held(pause);
+}
+
+// Once the lease of a holder that has died would have run out, and allowing for a change of holder.
+bool Register::is_held(const Pause& pause) {
+  const Time from = std::chrono::steady_clock::now() + std::chrono::seconds(lease_seconds_ + 1);
+  while (std::chrono::steady_clock::now() < from) pause();
+  for (; std::chrono::steady_clock::now() < from + time_to_take_over(); pause()) {
+    if (holder()) return true;
+  }
+  return false;
 }
 
 }  // namespace shoal::meeting

@@ -11,6 +11,7 @@
 #include <string>
 
 #include "etcd/etcd.h"
+#include "meeting/plan.h"
 #include "meeting/waiting.h"
 #include "store/roster.h"
 
@@ -46,12 +47,14 @@ class Register {
     return std::chrono::seconds(lease_seconds_ + 2);
   }
 
-  // The number of the job that a launcher which is just starting belongs to. Begins the job if etcd
-  // has none, with the number of the launcher's folder, or with `fresh` if it is not running.
-  std::uint64_t enrol(std::uint64_t folder_job, bool fresh, const Pause& pause);
+  // The number of the job that a launcher which is just starting belongs to. If etcd has none, that
+  // is the job in its run folder, or a new one.
+  std::uint64_t enrol(const std::filesystem::path& run, Freshness fresh, const Pause& pause);
 
  private:
-  bool stays_held(const Pause& pause);
+  bool must_replace(const wire::RosterT& roster, const std::filesystem::path& run,
+                    const Pause& pause);
+  bool is_held(const Pause& pause);
 
   etcd::Etcd etcd_;
   std::string name_;

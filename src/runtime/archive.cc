@@ -22,7 +22,9 @@ std::string relative_name(const std::string& snapshot, const std::string& file) 
 }  // namespace
 
 Archive::Archive(ArchiveOptions options)
-    : options_(std::move(options)), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+    : options_(std::move(options)),
+      fetcher_([this](const std::stop_token& stop) { keep_up(stop); }),
+      sender_([this](const std::stop_token& stop) { send_parts(stop); }) {}
 
 void Archive::use_store(std::string files_address, net::TransportOptions transport) {
   const std::lock_guard lock(mutex_);
@@ -34,13 +36,13 @@ void Archive::want(wire::KeptT kept) {
   const std::lock_guard lock(mutex_);
   kept_ = std::move(kept);
   ++wanted_;
-  changed_.notify_one();
+  changed_.notify_all();
 }
 
 void Archive::upload(wire::SavedT part, Uploaded done) {
   const std::lock_guard lock(mutex_);
   uploads_.emplace_back(std::move(part), std::move(done));
-  changed_.notify_one();
+  changed_.notify_all();
 }
 
 bool Archive::can_resume(std::string& problem) const {
@@ -55,47 +57,56 @@ bool Archive::is_idle() const {
 }
 
 void Archive::close() {
-  thread_.request_stop();
+  for (std::jthread* thread : {&fetcher_, &sender_}) thread->request_stop();
   use_store({}, {});
-  if (thread_.joinable()) thread_.join();
-}
-
-void Archive::run(const std::stop_token& stop) {
-  Duration pause = kFirstRetry;
-  Time retry_at = kNever;
-  std::unique_lock lock(mutex_);
-  while (!stop.stop_requested()) {
-    const Source source = source_;
-    const Time now = std::chrono::steady_clock::now();
-    // First, because a snapshot is not whole without the frozen file.
-    if (tried_ != wanted_ || now >= retry_at) {
-      const std::uint64_t serial = wanted_;
-      const wire::KeptT kept = kept_;
-      lock.unlock();
-      const std::string problem = source.address.empty() ? "" : catch_up(source, kept);
-      lock.lock();
-      pause = std::exchange(tried_, serial) != serial ? kFirstRetry
-                                                      : std::min(2 * pause, kLongestRetry);
-      problem_ = problem;
-      retry_at = problem.empty() ? kNever : std::chrono::steady_clock::now() + pause;
-      if (!problem.empty() && pause == kLongestRetry) {
-        options_.warn("cannot exchange files with the store's host: " + problem);
-      }
-    } else if (!uploads_.empty()) {
-      const auto [part, done] = std::move(uploads_.front());
-      uploads_.pop_front();
-      lock.unlock();
-      done(source.address.empty() || !part.error.empty() ? "" : send_part(source, part));
-      lock.lock();
-    } else {
-      changed_.wait_until(lock, stop, std::min(retry_at, now + std::chrono::hours(1)),
-                          [this] { return tried_ != wanted_ || !uploads_.empty(); });
-    }
+  for (std::jthread* thread : {&fetcher_, &sender_}) {
+    if (thread->joinable()) thread->join();
   }
 }
 
-std::string Archive::send_part(const Source& source, const wire::SavedT& part) const {
+void Archive::keep_up(const std::stop_token& stop) {
+  Duration pause = kFirstRetry;
+  std::unique_lock lock(mutex_);
+  const auto has_news = [this] { return tried_ != wanted_; };
+  for (;;) {
+    problem_.empty() ? changed_.wait(lock, stop, has_news)
+                     : changed_.wait_for(lock, stop, pause, has_news);
+    if (stop.stop_requested()) return;
+    pause = has_news() ? kFirstRetry : std::min(2 * pause, kLongestRetry);
+    const std::uint64_t serial = wanted_;
+    const Source source = source_;
+    const wire::KeptT kept = kept_;
+    lock.unlock();
+    const std::string problem = source.address.empty() ? "" : catch_up(source, kept);
+    if (!problem.empty() && pause == kLongestRetry) {
+      options_.warn("cannot exchange files with the store's host: " + problem);
+    }
+    lock.lock();
+    tried_ = serial;
+    problem_ = problem;
+  }
+}
+
+void Archive::send_parts(const std::stop_token& stop) {
+  std::unique_lock lock(mutex_);
+  while (changed_.wait(lock, stop, [this] { return !uploads_.empty(); }) &&
+         !stop.stop_requested()) {
+    const auto [part, done] = std::move(uploads_.front());
+    uploads_.pop_front();
+    const Source source = source_;
+    const std::uint64_t frozen = kept_.frozen;
+    lock.unlock();
+    done(source.address.empty() || !part.error.empty() ? "" : send_part(source, part, frozen));
+    lock.lock();
+  }
+}
+
+std::string Archive::send_part(const Source& source, const wire::SavedT& part,
+                               std::uint64_t frozen) const {
   const std::string error = failure_of([&] {
+    // A snapshot is not whole without it, and it may not have gone yet.
+    if (frozen != 0 && store::is_present(store::frozen_path(options_.run_dir, frozen)))
+      exchange_frozen(source, frozen);
     send_file(source.address, source.transport, options_.run_dir,
               relative_name(part.name, part.file), source.stop.get_token());
   });

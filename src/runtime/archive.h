@@ -52,8 +52,10 @@ class Archive {
     std::stop_source stop;
   };
 
-  void run(const std::stop_token& stop);
-  std::string send_part(const Source& source, const wire::SavedT& part) const;
+  void keep_up(const std::stop_token& stop);
+  // On a thread of their own, since a job that must stop cannot wait for a copy to end.
+  void send_parts(const std::stop_token& stop);
+  std::string send_part(const Source& source, const wire::SavedT& part, std::uint64_t frozen) const;
   std::string catch_up(const Source& source, const wire::KeptT& kept);
   void exchange_frozen(const Source& source, std::uint64_t frozen) const;
   bool fetch_snapshot(const Source& source, const wire::StoredSnapshotT& snapshot) const;
@@ -71,7 +73,8 @@ class Archive {
   std::uint64_t wanted_ = 0;
   std::uint64_t tried_ = 0;
   std::string problem_;
-  std::jthread thread_;
+  std::jthread fetcher_;
+  std::jthread sender_;
 };
 
 }  // namespace shoal::runtime

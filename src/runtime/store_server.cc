@@ -6,22 +6,11 @@
 
 #include "runtime/alarm.h"
 #include "runtime/file_transfer.h"
-#include "store/manifest.h"
+#include "store/roster.h"
 #include "store/run_folder.h"
 #include "store/snapshot.h"
 
 namespace shoal::runtime {
-namespace {
-
-wire::StoredSnapshotT describe_snapshot(const std::filesystem::path& run, const std::string& name) {
-  const store::Manifest manifest = store::load_manifest(store::snapshot_folder(run, name));
-  wire::StoredSnapshotT snapshot{{}, name, manifest.step, manifest.epoch, {}};
-  for (const store::ListedFile& file : manifest.files) snapshot.files.push_back(file.name);
-  snapshot.files.emplace_back(store::kManifestFile);
-  return snapshot;
-}
-
-}  // namespace
 
 class StoreServer::Impl : private store::HubHost, private net::Receiver {
  public:
@@ -52,6 +41,8 @@ class StoreServer::Impl : private store::HubHost, private net::Receiver {
   [[nodiscard]] const std::string& local_address() const { return local_address_; }
   [[nodiscard]] bool has_guests_after_end() const { return has_guests_after_end_; }
 
+  [[nodiscard]] bool is_held_up() const { return is_held_up_; }
+
   void post(std::function<void(store::Hub&)> call) {
     loop_.post([this, call = std::move(call)] { with_hub(call); });
   }
@@ -66,6 +57,7 @@ class StoreServer::Impl : private store::HubHost, private net::Receiver {
   template <class Call>
   void with_hub(const Call& call) {
     call(*hub_);
+    is_held_up_ = hub_->is_held_up();
     has_guests_after_end_ = hub_->has_ended() && hub_->launchers() > 1;
   }
 
@@ -76,7 +68,7 @@ class StoreServer::Impl : private store::HubHost, private net::Receiver {
   }
   std::uint64_t draw_number() override { return store::draw_number(); }
   void write(wire::RosterT roster) override { options_.write(std::move(roster)); }
-  void on_cut_off() override { options_.on_cut_off(); }
+  void resign(store::Unfit why) override { options_.resign(why); }
 
   void find_snapshot() override {
     on_disk([this] {
@@ -87,8 +79,10 @@ class StoreServer::Impl : private store::HubHost, private net::Receiver {
         const auto name =
             store::newest_snapshot(run, [&](auto& text) { warnings.push_back(text); });
         store::set_aside_damaged_snapshots(run, name);
+        // Names come round again, and a part that is there is not sent again.
+        store::prune_snapshots(run, SIZE_MAX, {});
         if (!name) return;
-        kept.resume = store::boxed(describe_snapshot(run, *name));
+        kept.resume = store::boxed(store::describe_snapshot(run, *name));
         kept.newest = store::boxed(*kept.resume);
         kept.frozen = store::SnapshotReader(run, *name).record().ledger->frozen;
       });
@@ -101,7 +95,7 @@ class StoreServer::Impl : private store::HubHost, private net::Receiver {
       wire::StoredSnapshotT stored;
       const std::string error = failure_of([&] {
         store::write_manifest(options_.run_dir, snapshot.name, *snapshot.record, files);
-        stored = describe_snapshot(options_.run_dir, snapshot.name);
+        stored = store::describe_snapshot(options_.run_dir, snapshot.name);
       });
       if (error.empty()) {
         tidy([this] { store::prune_snapshots(options_.run_dir, options_.keep_snapshots, {}); });
@@ -164,6 +158,7 @@ class StoreServer::Impl : private store::HubHost, private net::Receiver {
   flatbuffers::FlatBufferBuilder builder_;
   std::optional<store::Hub> hub_;
   std::atomic<bool> has_guests_after_end_ = false;
+  std::atomic<bool> is_held_up_ = false;
   std::future<void> disk_;
   std::thread thread_;
 };
@@ -182,6 +177,8 @@ void StoreServer::start() { impl_->start(); }
 void StoreServer::on_written() {
   impl_->post([](store::Hub& hub) { hub.on_written(); });
 }
+
+bool StoreServer::is_held_up() const { return impl_->is_held_up(); }
 
 bool StoreServer::has_guests_after_end() const { return impl_->has_guests_after_end(); }
 

@@ -23,7 +23,7 @@ struct StoreOptions {
 
   // With etcd: HubHost's calls of these names, on the store's thread.
   std::function<void(wire::RosterT)> write;
-  std::function<void()> on_cut_off;
+  std::function<void(store::Unfit)> resign;
 };
 
 class StoreServer {
@@ -38,6 +38,8 @@ class StoreServer {
   void start();
   void on_written();
 
+  // Whether the job is waiting for a write.
+  [[nodiscard]] bool is_held_up() const;
   // Whether the job has ended, and a launcher besides the store's own is still there.
   [[nodiscard]] bool has_guests_after_end() const;
 

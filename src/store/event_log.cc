@@ -95,7 +95,11 @@ void EventLog::on_notice(const wire::NoticeT& notice) {
 void EventLog::on_health(const wire::HealthT& health) {
   Json holdings = Json::array();
   for (const wire::HoldingT& holding : health.holdings) {
-    holdings.push_back({{"member", number_of(holding.member)}, {"bytes", holding.bytes}});
+    holdings.push_back(
+        {{"member", number_of(holding.member)},
+         {"bytes", holding.bytes},
+         {"link_bytes_per_s", holding.link_speed > 0 ? Json(holding.link_speed) : Json()},
+         {"sits_out", holding.sits_out}});
   }
   add(log_, "health",
       {{"encoding", health.parity ? "parity" : "mirror"},

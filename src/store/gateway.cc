@@ -20,7 +20,7 @@ void Gateway::on_connected() {
 }
 
 void Gateway::on_dispatch(Dispatch dispatch) {
-  if (is_done()) return;
+  if (is_done() && dispatch.word.type != wire::Word::Epilogue) return;
   wire::WordUnion& word = dispatch.word;
   if (const auto* inner = word.AsRelayed()) {
     if (seats_.contains(inner->seat)) host_.to_member(inner->seat, *inner->message);
@@ -96,6 +96,10 @@ void Gateway::expect_workers(unsigned count) {
 void Gateway::withdraw(bool stop_job) {
   withdrawal_ = {{}, stop_job};
   tell_store(make_dispatch(*withdrawal_));
+}
+
+void Gateway::tell_epilogue(const wire::EpilogueT& epilogue) {
+  if (connected_) host_.to_store(make_dispatch(epilogue));
 }
 
 void Gateway::rejoin(unsigned workers) {

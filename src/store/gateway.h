@@ -17,7 +17,7 @@ class GatewayHost {
   virtual ~GatewayHost() = default;
   virtual void to_store(const Dispatch& dispatch) = 0;
   virtual void to_member(std::uint32_t seat, const Message& message) = 0;
-  // The job's events, each once, and Welcome, Dismissed, Company and Kept.
+  // The job's events, each once, and Welcome, Dismissed, Company, Kept and Epilogue.
   virtual void to_launcher(Dispatch dispatch) = 0;
   // Brings a member's part of a snapshot to the store's host, and then calls on_uploaded().
   virtual void upload(std::uint32_t seat, Message saved) = 0;
@@ -39,6 +39,7 @@ class Gateway {
 
   void expect_workers(unsigned count);
   void withdraw(bool stop_job);
+  void tell_epilogue(const wire::EpilogueT& epilogue);
   // After the verdict that the job is lost, asks for a place in the next round.
   void rejoin(unsigned workers);
   // Tells the members and the launcher that they are out.

@@ -49,6 +49,7 @@ void Hub::on_dispatch(net::LinkId link, Dispatch dispatch) {
   } else if (known != launchers_.end() && in_round(known->second)) {
     Launcher& launcher = known->second;
     if (auto* inner = word.AsRelayed()) on_relayed(link, launcher, std::move(*inner));
+    if (word.type == wire::Word::Epilogue) on_event(dispatch);
     if (const auto* withdraw = word.AsWithdraw()) on_withdraw(launcher, withdraw->stop_job);
     if (const auto* closed = word.AsSeatClosed()) {
       membership_->on_closed(seat_link(launcher.attach.launcher, closed->seat));
@@ -129,6 +130,12 @@ void Hub::welcome(net::LinkId link, Launcher& launcher) {
 void Hub::on_found(wire::KeptT kept, const std::vector<std::string>& warnings,
                    const std::string& error) {
   finding_ = false;
+  const wire::StoredSnapshotT* known = roster_.kept->newest.get();
+  const bool is_behind = known != nullptr && (!kept.newest || kept.newest->step < known->step);
+  if (options_.durable && error.empty() && is_behind && !options_.settles_for_older) {
+    return host_.resign(Unfit::LacksSnapshot);
+  }
+  options_.settles_for_older = false;
   if (error.empty()) {
     // After a loss, launchers come back with the indexes that they had.
     if (has_ended()) roster_.next_worker = static_cast<int>(options_.reserved_workers);
@@ -201,7 +208,7 @@ void Hub::close_seats(std::uint32_t launcher, std::span<const std::uint32_t> exc
 void Hub::on_time() {
   if (membership_) {
     membership_->on_time();
-    if (options_.durable && membership_->is_cut_off()) host_.on_cut_off();
+    if (options_.durable && membership_->is_cut_off()) host_.resign(Unfit::CutOff);
     if (now() >= idle_until_) membership_->halt();
   }
   finish_turn();
@@ -235,7 +242,9 @@ void Hub::on_event(Dispatch event) {
     if (std::exchange(roster_.kept->resume, nullptr)) broadcast(make_dispatch(*roster_.kept));
   }
   if (kind == wire::Word::Health) ++serial_;
-  if (kind == wire::Word::Health || kind == wire::Word::Led) standing_[kind] = event;
+  if (kind == wire::Word::Led) standing_.erase(wire::Word::Epilogue);
+  if (kind == wire::Word::Health || kind == wire::Word::Led || kind == wire::Word::Epilogue)
+    standing_[kind] = event;
   stock_changed_ |= kind == wire::Word::Left || kind == wire::Word::MemberInfo;
   broadcast(event);
 }

@@ -27,9 +27,14 @@ struct HubOptions {
   unsigned reserved_workers = 0;
   // Whether etcd keeps the roster.
   bool durable = false;
+  // Whether its first round may begin from another snapshot than the roster's newest.
+  bool settles_for_older = false;
   std::string address;
   std::uint16_t files_port = 0;
 };
+
+// Why another host may hold the store better.
+enum class Unfit : std::uint8_t { CutOff, LacksSnapshot };
 
 // Nothing calls the hub from inside these.
 class HubHost {
@@ -46,8 +51,7 @@ class HubHost {
   virtual void seal(wire::SnapshotBegunT snapshot, std::vector<wire::SavedT> files) = 0;
   virtual void write(wire::RosterT roster) = 0;
   virtual void discard(const std::string& snapshot) = 0;
-  // Most members are out of this store's reach, so another host may serve them better.
-  virtual void on_cut_off() = 0;
+  virtual void resign(Unfit why) = 0;
 };
 
 class Hub : private MembershipHost {
@@ -68,6 +72,7 @@ class Hub : private MembershipHost {
   void warn(const std::string& text);
 
   [[nodiscard]] std::size_t launchers() const { return launchers_.size(); }
+  [[nodiscard]] bool is_held_up() const { return needed_ > written_; }
   // Whether the job has ended here, so that launchers will not need another store.
   [[nodiscard]] bool has_ended() const;
 

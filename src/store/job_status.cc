@@ -35,7 +35,9 @@ Json member_json(const MemberStatus& member) {
           {"leader", member.leader},
           {"share", member.share},
           {"samples_per_s", member.samples_per_s},
-          {"held_bytes", member.held_bytes}};
+          {"held_bytes", member.held_bytes},
+          {"link_bytes_per_s", member.link_bytes_per_s},
+          {"sits_out", member.sits_out}};
 }
 
 template <class Integer>
@@ -52,7 +54,9 @@ MemberStatus parse_member(const Json& value) {
           .leader = value.at("leader").get<bool>(),
           .share = to_number(value.at("share")),
           .samples_per_s = to_number(value.at("samples_per_s")),
-          .held_bytes = to_count(value.at("held_bytes"))};
+          .held_bytes = to_count(value.at("held_bytes")),
+          .link_bytes_per_s = to_number(value.at("link_bytes_per_s")),
+          .sits_out = value.at("sits_out").get<bool>()};
 }
 
 JobStatus parse_status(const Json& value) {

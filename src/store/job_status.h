@@ -32,6 +32,8 @@ struct MemberStatus {
   double share = 0;          // of recent steps, from 0 to 1
   double samples_per_s = 0;  // while it computes
   std::uint64_t held_bytes = 0;
+  double link_bytes_per_s = 0;  // its host's, or 0 if that is not known
+  bool sits_out = false;        // that link would slow the step
 };
 
 struct JobStatus {

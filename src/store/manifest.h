@@ -13,6 +13,7 @@ namespace shoal::store {
 
 inline constexpr std::string_view kSnapshotsFolder = "snapshots";
 inline constexpr std::string_view kDamagedFolder = "damaged-snapshots";
+inline constexpr std::string_view kAbandonedFolder = "abandoned-snapshots";
 inline constexpr std::string_view kManifestFile = "manifest.json";
 inline constexpr std::string_view kRecordFile = "record.fb";
 inline constexpr std::string_view kReplicaFile = "replica.safetensors";

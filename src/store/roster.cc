@@ -1,6 +1,7 @@
 #include "store/roster.h"
 
 #include "base/error.h"
+#include "store/manifest.h"
 
 namespace shoal::store {
 namespace {
@@ -8,6 +9,14 @@ namespace {
 constexpr const char* kRosterMark = "SHRO";
 
 }  // namespace
+
+wire::StoredSnapshotT describe_snapshot(const std::filesystem::path& run, const std::string& name) {
+  const Manifest manifest = load_manifest(snapshot_folder(run, name));
+  wire::StoredSnapshotT snapshot{{}, name, manifest.step, manifest.epoch, {}};
+  for (const ListedFile& file : manifest.files) snapshot.files.push_back(file.name);
+  snapshot.files.emplace_back(kManifestFile);
+  return snapshot;
+}
 
 std::string encode_roster(wire::RosterT roster) {
   roster.version = kRosterVersion;

@@ -1,6 +1,7 @@
 // What etcd keeps of a job: enough for any launcher to carry on its store.
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 
@@ -9,6 +10,9 @@
 namespace shoal::store {
 
 inline constexpr std::uint32_t kRosterVersion = 1;
+
+// From its manifest. Throws Error.
+wire::StoredSnapshotT describe_snapshot(const std::filesystem::path& run, const std::string& name);
 
 std::string encode_roster(wire::RosterT roster);
 // Throws InputError if the bytes are no roster, or if a newer Shoal wrote them.

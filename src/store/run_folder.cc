@@ -106,23 +106,25 @@ RunFolder::RunFolder(const fs::path& path, Command command, const Guest& guest)
 }
 
 RunFolder::RunFolder(const fs::path& path, Command command, const Equal& equal)
-    : path_(normal(path)), command_(std::move(command)), job_(equal.job) {
+    : path_(normal(path)), command_(std::move(command)), job_(equal.job), name_(equal.name) {
   prepare();
   const auto is_ours = [this] { return job_in(path_) == job_; };
   // The keeper may still be clearing the folder.
   const auto give_up_at = std::chrono::steady_clock::now() + kTimeToClear;
-  while (!lock(kLockRetries) && !is_ours()) {
+  // Its snapshots may be this job's, and its launchers those of another name.
+  while (!lock(kLockRetries) && !(is_ours() && read_run_info(path_).name == name_)) {
     if (std::chrono::steady_clock::now() > give_up_at) refuse_as_in_use();
   }
   if (is_ours()) {
     if (read_run_info(path_).finished) refuse_as_finished();
+    if (is_keeper()) save_info(false);
   } else {
     if (equal.fresh) clear();
     if (!names_in(path_ / kSnapshotsFolder).empty() && !equal.fresh) {
       throw InputError(
-          "{} has the snapshots of another job than etcd has under this name: choose another "
-          "--run-dir or --job, or pass --fresh to discard them",
-          path_.string());
+          "{} has the snapshots of another job than etcd has as '{}'. To go on from them, choose a "
+          "new --job and start this host first. Otherwise choose another --run-dir",
+          path_.string(), name_);
     }
     save_info(false);
   }
@@ -132,7 +134,7 @@ RunFolder::RunFolder(const fs::path& path, Command command, const Equal& equal)
 RunFolder::~RunFolder() {
   if (published_.empty() || !has_store_at(published_)) return;
   ::unlink((path_ / kAddressFile).c_str());
-  ::unlink((path_ / kTokenFile).c_str());
+  if (!keeps_token_) ::unlink((path_ / kTokenFile).c_str());
 }
 
 // Looks before anything is changed, because the folder may be somebody's work.
@@ -171,13 +173,17 @@ fs::path RunFolder::worker_log_path(unsigned worker) const {
   return path_ / kLogsFolder / fmt::format("worker-{}.log", worker);
 }
 
-void RunFolder::publish(const Contact& contact) {
+void RunFolder::publish(const Contact& contact, bool keep_token) {
+  keeps_token_ = keep_token;
   published_ = contact.address;
   write_file(path_ / kTokenFile, bytes_of(contact.token + '\n'), Durability::Cached);
   write_file(path_ / kAddressFile, bytes_of(contact.address + '\n'), Durability::Cached);
 }
 
-void RunFolder::mark_finished() const { save_info(true); }
+void RunFolder::mark_finished() const {
+  save_info(true);
+  if (keeps_token_) remove_file(path_ / kTokenFile);
+}
 
 bool RunFolder::lock(int retries) {
   if (lock_) return true;
@@ -209,7 +215,8 @@ void RunFolder::save_info(bool finished) const {
                   {"version", kVersion},
                   {"command", command_},
                   {"finished", finished},
-                  {"job", fmt::format("{:016x}", job_)}};
+                  {"job", fmt::format("{:016x}", job_)},
+                  {"name", name_}};
   write_file(path_ / kInfoFile, bytes_of(to_text(info, 2) + '\n'));
 }
 
@@ -247,6 +254,7 @@ RunInfo read_run_info(const fs::path& run) {
       if (value.at("format").get<std::string>() != kFormat) throw Error("Shoal did not write it");
       info.command = value.at("command").get<Command>();
       info.finished = value.at("finished").get<bool>();
+      info.name = value.value("name", "");
       const std::string job = value.value("job", "");
       std::from_chars(job.data(), job.data() + job.size(), info.job, 16);
     });
@@ -272,8 +280,10 @@ Contact read_contact(const fs::path& run) {
   if (!is_live(run) || !is_present(run / kAddressFile)) {
     throw InputError("no job is running in {}", run.string());
   }
-  return {.address = read_line_file(run / kAddressFile), .token = read_line_file(run / kTokenFile)};
+  return {.address = read_line_file(run / kAddressFile), .token = read_token(run)};
 }
+
+std::string read_token(const fs::path& run) { return read_line_file(run / kTokenFile); }
 
 std::string read_line_file(const fs::path& path) {
   std::string text;

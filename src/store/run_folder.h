@@ -19,6 +19,7 @@ struct RunInfo {
   Command command;
   bool finished = false;
   std::uint64_t job = 0;  // drawn when the job began
+  std::string name;       // in etcd, if it is there
 };
 
 // How a process that can read the folder reaches a live job.
@@ -45,6 +46,7 @@ class RunFolder {
   // with `fresh` removed.
   struct Equal {
     std::uint64_t job = 0;
+    std::string name;
     bool fresh = false;
   };
   RunFolder(const std::filesystem::path& path, Command command, const Equal& equal);
@@ -64,7 +66,8 @@ class RunFolder {
   // Whether another command began the job that is in the folder.
   [[nodiscard]] bool command_changed() const { return command_changed_; }
 
-  void publish(const Contact& contact);
+  // Both go with this object, but with `keep_token` that stays until the job has finished.
+  void publish(const Contact& contact, bool keep_token = false);
   void mark_finished() const;
 
  private:
@@ -79,7 +82,9 @@ class RunFolder {
   Command command_;
   bool command_changed_ = false;
   std::uint64_t job_ = 0;
+  std::string name_;
   std::string published_;
+  bool keeps_token_ = false;
   Descriptor lock_;
 };
 
@@ -102,6 +107,9 @@ bool is_live(const std::filesystem::path& run);
 
 // Throws InputError unless the job is live.
 Contact read_contact(const std::filesystem::path& run);
+
+// Throws InputError if the folder has none.
+std::string read_token(const std::filesystem::path& run);
 
 // A file's one line, without the spaces around it. Throws InputError if there is none.
 std::string read_line_file(const std::filesystem::path& path);

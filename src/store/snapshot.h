@@ -49,6 +49,12 @@ std::optional<std::string> newest_snapshot(const std::filesystem::path& run,
 void set_aside_damaged_snapshots(const std::filesystem::path& run,
                                  const std::optional<std::string>& good);
 
+// The same for the snapshots of a history that the job has left: those that are as far on as its
+// newest, which is of `step`, or all if it has none. Removes unfinished ones. Returns how many
+// moved.
+std::size_t set_aside_abandoned_snapshots(const std::filesystem::path& run,
+                                          const std::string& newest, std::uint64_t step);
+
 // Removes every snapshot, set aside or not, and the frozen files.
 void remove_all_snapshots(const std::filesystem::path& run);
 

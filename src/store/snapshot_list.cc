@@ -71,6 +71,15 @@ void remove_folder(const fs::path& folder) {
   ::rmdir(folder.c_str());  // fails, as it should, if something else is in there
 }
 
+void move_aside(const fs::path& run, const std::string& name, std::string_view folder) {
+  const fs::path aside = run / folder / name;
+  make_folder(aside.parent_path());
+  remove_folder(aside);
+  std::error_code error;
+  fs::rename(snapshot_folder(run, name), aside, error);
+  if (error) throw Error("cannot move snapshot {} aside: {}", name, error.message());
+}
+
 }  // namespace
 
 bool has_snapshot(const fs::path& run, const std::string& name) {
@@ -119,17 +128,29 @@ std::optional<std::string> newest_snapshot(const fs::path& run,
 void set_aside_damaged_snapshots(const fs::path& run, const std::optional<std::string>& good) {
   for (const Listed& listed : list_snapshots(run)) {
     if (listed.name == good || !listed.manifest) return;
-    const fs::path aside = run / kDamagedFolder / listed.name;
-    make_folder(aside.parent_path());
-    remove_folder(aside);
-    std::error_code error;
-    fs::rename(snapshot_folder(run, listed.name), aside, error);
-    if (error) throw Error("cannot move snapshot {} aside: {}", listed.name, error.message());
+    move_aside(run, listed.name, kDamagedFolder);
   }
 }
 
+std::size_t set_aside_abandoned_snapshots(const fs::path& run, const std::string& newest,
+                                          std::uint64_t step) {
+  std::size_t moved = 0;
+  for (const Listed& listed : list_snapshots(run)) {
+    if (listed.name == newest || listed.too_new) continue;
+    if (!has_snapshot(run, listed.name)) {
+      // Names come round again, and a part that is there is not sent again.
+      remove_snapshot(run, listed.name);
+    } else if (listed.manifest && listed.manifest->step >= step) {
+      move_aside(run, listed.name, kAbandonedFolder);
+      ++moved;
+    }
+  }
+  return moved;
+}
+
 void remove_all_snapshots(const fs::path& run) {
-  for (const fs::path& parent : {run / kSnapshotsFolder, run / kDamagedFolder}) {
+  for (const fs::path& parent :
+       {run / kSnapshotsFolder, run / kDamagedFolder, run / kAbandonedFolder}) {
     for (const std::string& name : names_in(parent)) {
       if (is_named_by_shoal(name)) remove_folder(parent / name);
     }

@@ -87,7 +87,10 @@ void StatusTracker::on_health(const wire::HealthT& health) {
   for (MemberStatus& member : status_.members) {
     member.held_bytes = 0;
     for (const wire::HoldingT& holding : health.holdings) {
-      if (number_of(holding.member) == member.member) member.held_bytes = holding.bytes;
+      if (number_of(holding.member) != member.member) continue;
+      member.held_bytes = holding.bytes;
+      member.link_bytes_per_s = holding.link_speed;
+      member.sits_out = holding.sits_out;
     }
   }
 }

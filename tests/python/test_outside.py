@@ -1,4 +1,4 @@
-"""How a script that torchrun or srun starts looks for the others. tests/cluster has the real ones."""
+"""How a script under torchrun or srun looks for the others. tests/cluster has the real ones."""
 
 import os
 import subprocess
@@ -7,6 +7,7 @@ import sys
 import harness
 import pytest
 
+import shoal
 from shoal._outside import first_node, is_outside, launcher_variables
 
 SRUN = {
@@ -31,6 +32,7 @@ def test_only_a_group_or_a_setting_makes_a_script_look_for_others():
     assert is_outside(SRUN)
     assert is_outside({"SHOAL_JOIN": "first:7437"})
     assert not is_outside({})
+    assert not is_outside(SRUN | {"SLURM_PTY_PORT": "5"})
     assert not is_outside({"SLURM_JOB_ID": "41", "SLURM_PROCID": "0", "SLURM_NTASKS": "4"})
     assert not is_outside(SRUN | {"SLURM_STEP_NUM_TASKS": "1"})
     assert not is_outside(SRUN | {"SHOAL_ALONE": "1"})
@@ -39,22 +41,37 @@ def test_only_a_group_or_a_setting_makes_a_script_look_for_others():
 
 def test_tasks_meet_in_the_run_folder_or_with_a_secret_at_the_first_node():
     other = SRUN | {"SLURM_PROCID": "3"}
-    assert launcher_variables(SRUN, "a/train.py")["SHOAL_LISTEN"] == ":0"
-    assert launcher_variables(other, "a/train.py")["SHOAL_JOIN"] == os.path.abspath(
+    assert launcher_variables(SRUN, ["a/train.py"])["SHOAL_LISTEN"] == ":0"
+    assert launcher_variables(other, ["a/train.py"])["SHOAL_JOIN"] == os.path.abspath(
         "shoal-runs/train"
     )
 
     secret = {"SHOAL_TOKEN": "s" * 16}
-    listen = launcher_variables(SRUN | secret, "train.py")["SHOAL_LISTEN"]
-    assert launcher_variables(other | secret, "train.py")["SHOAL_JOIN"] == "gpu07" + listen
-    chosen = launcher_variables(other | secret | {"SHOAL_LISTEN": ":7000"}, "train.py")
+    listen = launcher_variables(SRUN | secret, ["train.py"])["SHOAL_LISTEN"]
+    assert launcher_variables(other | secret, ["train.py"])["SHOAL_JOIN"] == "gpu07" + listen
+    chosen = launcher_variables(other | secret | {"SHOAL_LISTEN": ":7000"}, ["train.py"])
     assert (chosen["SHOAL_JOIN"], chosen.get("SHOAL_LISTEN")) == ("gpu07:7000", None)
+
+
+def test_the_runs_of_a_sweep_are_kept_apart():
+    def start(*arguments, **variables):
+        found = launcher_variables(SRUN | variables, ["train.py", *arguments])
+        return found["SHOAL_RUN_DIR"], found["SHOAL_JOB"]
+
+    assert start("--lr=1") == start("--local-rank=3", "--lr=1")
+    assert start("--lr=1")[0] != start("--lr=2")[0]
+    assert start(SLURM_ARRAY_TASK_ID="1")[0] != start(SLURM_ARRAY_TASK_ID="2")[0]
+    assert start(SLURM_JOB_ID="42") == ("shoal-runs/train", "srun-42.0")
 
 
 def test_a_restart_does_not_discard_the_job_again():
     fresh = SRUN | {"SHOAL_FRESH": "1"}
-    assert "SHOAL_FRESH" in launcher_variables(fresh, "train.py")
-    assert "SHOAL_FRESH" not in launcher_variables(fresh | {"SLURM_RESTART_COUNT": "1"}, "train.py")
+    assert "SHOAL_FRESH" in launcher_variables(fresh, ["train.py"])
+    assert "SHOAL_FRESH" not in launcher_variables(
+        fresh | {"SLURM_RESTART_COUNT": "1"}, ["train.py"]
+    )
+    with pytest.raises(shoal.UsageError, match="whenever torchrun restarts"):
+        launcher_variables({"TORCHELASTIC_RUN_ID": "a", "SHOAL_FRESH": "1"}, ["train.py"])
 
 
 def test_a_wrong_setting_is_named(tmp_path):

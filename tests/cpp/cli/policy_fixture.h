@@ -61,6 +61,7 @@ class PolicyTest : public ::testing::Test, private Effects {
 
   std::unique_ptr<Policy> policy;
   Standing place;
+  std::optional<std::string> told_of_leader;
   unsigned first_worker = 0;
 
  private:
@@ -72,6 +73,7 @@ class PolicyTest : public ::testing::Test, private Effects {
   void expect_workers(unsigned count) override { record("expect", count); }
   void halt() override { effects_.emplace_back("halt"); }
   void mark_finished() override { effects_.emplace_back("mark finished"); }
+  void tell_leaders_fate(const std::string& trouble) override { told_of_leader = trouble; }
   void go_back(unsigned workers) override { record("go back with", workers); }
   void record(const std::string& what, unsigned number) {
     effects_.push_back(what + ' ' + std::to_string(number));

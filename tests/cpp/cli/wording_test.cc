@@ -15,7 +15,8 @@ store::JobStatus sample_status() {
           .epoch = 2,
           .samples_per_s = 1234.5678,
           .metrics = {{"loss", 0.123456}},
-          .members = {{.member = 1, .worker = 0, .leader = true, .share = 1}, {.member = 2}},
+          .members = {{.member = 1, .worker = 0, .leader = true, .share = 1},
+                      {.member = 2, .host = "far", .link_bytes_per_s = 12.5e6}},
           .samples = {{0, 300}, {1, 100}},
           .redundancy = 1,
           .spare_losses = 1,
@@ -28,16 +29,17 @@ TEST(Wording, DescribesAJob) {
   EXPECT_EQ(progress_line(sample_status()),
             "step 120  epoch 2  1235 samples/s  1 worker  loss 0.1235");
   EXPECT_THAT(share_table(sample_status()), AllOf(HasSubstr("300   75.0%"), HasSubstr("25.0%")));
-  EXPECT_THAT(status_page(sample_status()),
-              AllOf(HasSubstr("1 more loss (failure domain: process"),
-                    HasSubstr("worker 0, leader"), HasSubstr("server"), HasSubstr("step 100")));
+  EXPECT_THAT(
+      status_page(sample_status()),
+      AllOf(HasSubstr("1 more loss (failure domain: process"), HasSubstr("worker 0, leader"),
+            HasSubstr("server"), HasSubstr("far, 100 Mbit/s"), HasSubstr("step 100")));
 }
 
 TEST(Wording, EachEndingHasItsExitStatus) {
-  const std::map<Ending, int> statuses{{Ending::Finished, 0}, {Ending::Stopped, 75},
-                                       {Ending::Lost, 75},    {Ending::FailedAfterLoop, 1},
-                                       {Ending::Raised, 1},   {Ending::AllDied, 1},
-                                       {Ending::Failed, 1},   {Ending::NoJob, 1}};
+  const std::map<Ending, int> statuses{
+      {Ending::Finished, 0},        {Ending::Stopped, 75}, {Ending::Lost, 75},
+      {Ending::FailedAfterLoop, 1}, {Ending::Raised, 1},   {Ending::AllDied, 1},
+      {Ending::Failed, 1},          {Ending::NoJob, 1},    {Ending::Left, 75}};
   for (const auto& [ending, status] : statuses) {
     EXPECT_EQ(closing_of({ending}, sample_status(), "dir", false).exit_status, status);
   }

@@ -98,7 +98,7 @@ class Launchers::Store : private store::HubHost {
     });
   }
 
-  void on_cut_off() override {}
+  void resign(store::Unfit /*why*/) override {}
 
   Launchers& all_;
   std::uint64_t revision_;

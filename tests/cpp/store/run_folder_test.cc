@@ -43,6 +43,33 @@ TEST_F(RunFolderTest, IsLockedToOneJob) {
   EXPECT_EQ(read_contact(run).token, "secret");
 }
 
+TEST_F(RunFolderTest, AGuestSharesOnlyItsOwnStoresFolder) {
+  RunFolder folder(run, command, false);
+  folder.publish({"10.0.0.1:5", "secret"});
+  EXPECT_FALSE(RunFolder(run, command, RunFolder::Guest{"10.0.0.1:5"}).is_keeper());
+  EXPECT_THROW(RunFolder(run, command, RunFolder::Guest{"10.0.0.2:5"}), InputError);
+  EXPECT_EQ(read_contact(run).token, "secret");
+}
+
+TEST_F(RunFolderTest, EqualsShareAFolderAndKeepAnotherJobsSnapshots) {
+  const fs::path manifest = run / "snapshots/step-000000001-v1-s1/manifest.json";
+  {
+    auto first = std::make_unique<RunFolder>(run, command, RunFolder::Equal{7, "ours", true});
+    fs::create_directories(manifest.parent_path());
+    write_text(manifest, "{}");
+    RunFolder second(run, command, RunFolder::Equal{7, "ours", true});
+    EXPECT_FALSE(second.is_keeper());
+    first.reset();
+    second.try_to_keep();
+    EXPECT_TRUE(second.is_keeper());
+  }
+  EXPECT_THROW(RunFolder(run, command, RunFolder::Equal{9, "ours", false}), InputError);
+  EXPECT_TRUE(fs::exists(manifest));
+  const RunFolder fresh(run, command, RunFolder::Equal{9, "ours", true});
+  EXPECT_FALSE(fs::exists(manifest));
+  EXPECT_EQ(job_in(run), 9U);
+}
+
 TEST_F(RunFolderTest, RefusesSomebodyElsesFolderUntouched) {
   fs::create_directories(run);
   const fs::perms before = fs::status(run).permissions();

@@ -173,6 +173,17 @@ TEST_F(SnapshotTest, PrunesOldAndAbandonedOnes) {
   EXPECT_THAT(names(), ElementsAre(second, third, "step-5"));
 }
 
+TEST_F(SnapshotTest, ThoseOfAHistoryThatTheJobLeftDoNotOutrankItsOwn) {
+  const std::string older = take(1);
+  const std::string ours = take(5);
+  const std::string rival = take(5, 2);
+  const std::string ahead = take(9);
+  write_values("step-4");
+  EXPECT_EQ(set_aside_abandoned_snapshots(run.path(), ours, 5), 2U);
+  EXPECT_THAT(names(), ElementsAre(older, ours));
+  EXPECT_THAT(names_in(run / "abandoned-snapshots"), ElementsAre(rival, ahead));
+}
+
 TEST_F(SnapshotTest, LeavesTheUsersFilesAlone) {
   const std::string name = take(1);
   fs::copy(folder(name), folder(name + "-best"));
