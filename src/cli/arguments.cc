@@ -144,7 +144,7 @@ CLI::App* add_run(CLI::App& shoal, RunOptions& options) {
   add_setting(app, "--keep-snapshots", options.keep_snapshots, "K", "How many to keep. Default: 2")
       ->transform(between(1, 1'000'000));
   add_setting(app, "--silence", options.silence, "TIME",
-              "Give up a member that says nothing for this long. Default: 4s")
+              "Give up a member that says nothing for this long. Default: 3s")
       ->check(duration_from(100ms, false));
   add_setting(app, "--listen", options.cluster.listen, "[HOST][:PORT]",
               "Hold the job's store, for others to join. Default port: 7437")

@@ -60,7 +60,7 @@ struct RunOptions {
   std::string sync = "exact";
   std::string snapshot_every = "10m";
   unsigned keep_snapshots = 2;
-  std::string silence = "4s";
+  std::string silence = "3s";
 };
 
 struct CheckOptions {
