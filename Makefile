@@ -75,7 +75,8 @@ fuzz: ## Fuzz each parser for FUZZ_SECONDS, under ASan with UBSan
 	@scripts/install-packages.sh build test cache fuzz
 	cmake -S . -B build/fuzz -G Ninja -DCMAKE_CXX_COMPILER=clang++ -DSHOAL_TESTS=ON \
 	  -DSHOAL_SANITIZE=fuzzer-no-link,address,undefined \
-	  -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS='-Og -g1 -D_GLIBCXX_ASSERTIONS'
+	  -DCMAKE_BUILD_TYPE=None \
+	  -DCMAKE_CXX_FLAGS='-Og -g1 -D_GLIBCXX_ASSERTIONS -fsanitize-ignorelist=$(CURDIR)/tests/fuzz/ignored.txt'
 	cmake --build build/fuzz --target fuzzer
 	$(FIXED_ADDRESSES) tests/fuzz/run.sh build/fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 

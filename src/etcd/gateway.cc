@@ -95,7 +95,8 @@ Gateway::Outcome Gateway::Outcome::of_error(const Json& error) {
     if (contains(reason, words)) return {kNeedsLogin, reason};
   }
   if (reason == "etcdserver: no leader") return {kNotDone, reason};
-  const Json code = error.value("code", error.value("grpc_code", Json()));
+  const Json given = error.value("code", error.value("grpc_code", Json()));
+  const int code = given.is_number_integer() ? given.get<int>() : 0;
   return {code == kInvalidArgument || code == kPermissionDenied ? kLasting : kMaybeDone, reason};
 }
 

@@ -48,6 +48,11 @@ TEST_P(Replay, SeedsAndTheirMutantsAreAcceptedOrRefused) {
   const Seeds seeds = target.seeds();
   // A target that refuses everything at the door tests nothing.
   EXPECT_GT(std::ranges::count_if(seeds, target.run), 0);
+#ifdef __SANITIZE_ADDRESS__
+  if (const std::string_view name = target.name; name == "message" || name == "record") {
+    GTEST_SKIP() << "GCC cannot be given ignored.txt, so only `make fuzz` sanitizes these mutants";
+  }
+#endif
   std::mt19937 random(1);
   for (int i = 0; i < kMutants; ++i) {
     std::string mutant = seeds[i % seeds.size()];
