@@ -42,6 +42,9 @@ class ModelReader {
     const unsigned slots = index < ledger_.parameters.size() ? ledger_.parameters[index].slots : 0;
     if (slots == 0) return from_frozen(info);
     const bool has_average = (slots & (1U << static_cast<unsigned>(wire::Slot::Average))) != 0;
+    if (type_of(info).elements() > snapshot_.bytes() / sizeof(float)) {
+      throw Error("the snapshot is too small to have the values of '{}'", info.name);
+    }
     std::vector<float> values(type_of(info).elements());
     snapshot_.read({.parameter = info.name,
                     .slot = averaged_ && has_average ? wire::Slot::Average : wire::Slot::Weights,

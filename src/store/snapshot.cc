@@ -230,6 +230,12 @@ void SnapshotReader::verify() const {
 
 const wire::JobRecordT& SnapshotReader::record() const { return contents_->record; }
 
+std::uint64_t SnapshotReader::bytes() const {
+  std::uint64_t total = 0;
+  for (const OpenFile& file : contents_->files) total += file.mapped.bytes().size();
+  return total;
+}
+
 void SnapshotReader::read(const engine::Segment& segment) const {
   SegmentKey next{std::string(name_of(segment.slot)), segment.parameter, segment.offset};
   for (std::span<float> rest = segment.values; !rest.empty();) {

@@ -68,6 +68,8 @@ class SnapshotReader {
   void verify() const;
 
   [[nodiscard]] const wire::JobRecordT& record() const;
+  // Of all its files.
+  [[nodiscard]] std::uint64_t bytes() const;
   // Fills `segment.values`, however the parameter was cut when it was written.
   void read(const engine::Segment& segment) const;
   [[nodiscard]] std::vector<std::byte> replica() const;

@@ -41,14 +41,6 @@ std::string manifest_text(const std::string& record, const std::string& segments
                      entry("record.fb", record), entry("member-1.safetensors", segments));
 }
 
-// An export sets aside memory for a parameter before it looks for the values, so with a shape like
-// this it fails for want of memory, as it would with a real model that is too large.
-bool claims_much_memory(const wire::JobRecordT& record) {
-  return std::ranges::any_of(record.charter->parameters, [](const wire::TensorInfoT& info) {
-    return store::TensorType{info.dtype, info.shape}.elements() > 1'000'000;
-  });
-}
-
 // An export reads every part of a snapshot, and believes what the record says of the tensors.
 bool exports(const std::string& manifest, const std::string& record, const std::string& segments) {
   const std::filesystem::path folder = store::snapshot_folder(run_folder(), "step-7");
@@ -60,7 +52,6 @@ bool exports(const std::string& manifest, const std::string& record, const std::
   test::write_text(folder / store::kRecordFile, record);
   test::write_text(folder / "member-1.safetensors", segments);
   try {
-    if (claims_much_memory(store::SnapshotReader(run_folder(), "step-7").record())) return false;
     store::export_weights(run_folder(), run_folder() / "exported", store::Weights::Trained,
                           [](const std::string& /*warning*/) {});
   } catch (const Error&) {
