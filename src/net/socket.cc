@@ -50,6 +50,9 @@ void tune_for_one_host(const GuardedDescriptor& socket) {
 void tune_for_network(const GuardedDescriptor& socket) {
   // What waits in the kernel waits in order, and megabytes of it would hold up control frames.
   set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, kUnsentBytes);
+  // A step waits for the last of the flows that share a link, and BBR shares it unevenly.
+  constexpr std::string_view kEven = "cubic";
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_CONGESTION, kEven.data(), kEven.size());
 }
 
 // Tells this machine's loopback from that of another.
