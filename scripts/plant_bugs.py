@@ -1,6 +1,7 @@
 """Shows that the simulator catches bugs: plants each in a copy of the source, and runs the seeds.
 
-The exit status is 1 if a bug goes unnoticed.
+With arguments, it plants only the bugs whose description has one of them. The exit status is 1 if
+a bug goes unnoticed.
 """
 
 import os
@@ -130,6 +131,8 @@ def main() -> int:
             original = path.read_text()
             if original.count(sound) != 1:
                 sys.exit(f"{file} no longer has exactly one `{sound}`; update this script")
+            if not any(words in bug for words in sys.argv[1:] or [""]):
+                continue
             path.write_text(original.replace(sound, broken))
             failure = first_failure(tree)
             path.write_text(original)

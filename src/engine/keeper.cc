@@ -14,16 +14,20 @@ namespace {
 // round under way, so these bound how much a rebuild can delay training.
 constexpr std::uint64_t kRoundChunks = 16;
 constexpr double kRoundSeconds = 0.12;
+// Where transfers fill a step there is time for one round, which must then get somewhere.
+constexpr double kLeastPartOfModel = 0.125;
 
 coding::RoundLimits round_limits(const Office& office) {
   coding::RoundLimits limits;
   limits.member_bytes = kRoundChunks * sizeof(float) * office.charter.chunk_elements;
   limits.link_bytes.assign(office.context.topology->host_count(), limits.member_bytes);
+  const double least = kLeastPartOfModel * office.model_bytes();
+  const double most = 4 * static_cast<double>(limits.member_bytes);
   for (const Peer& peer : office.peers) {
     limits.host_of.push_back(peer.host);
     if (peer.link_speed == 0) continue;
-    limits.link_bytes[peer.host] = std::min(
-        static_cast<std::uint64_t>(kRoundSeconds * peer.link_speed), 4 * limits.member_bytes);
+    const double in_time = std::min(kRoundSeconds * peer.link_speed, most);
+    limits.link_bytes[peer.host] = static_cast<std::uint64_t>(std::max(in_time, least));
   }
   return limits;
 }

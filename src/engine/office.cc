@@ -20,6 +20,14 @@ Peer* Office::find(MemberId id) {
   return found != peers.end() && found->info.id == id ? &*found : nullptr;
 }
 
+double Office::model_bytes() const {
+  std::uint64_t elements = 0;
+  for (std::uint32_t parameter = 0; parameter < ledger.parameters.size(); ++parameter) {
+    if (ledger.parameters[parameter].slots != 0) elements += layout.elements(parameter);
+  }
+  return static_cast<double>(elements * sizeof(float));
+}
+
 void Office::set_request(Peer& peer, wire::RequestT request) {
   const bool same = peer.request.largest_piece == request.largest_piece;
   peer.request = std::move(request);

@@ -70,8 +70,10 @@ struct Office {
   // the current step, so the next step is not prepared, and no chunk moves, before this is 0.
   unsigned pins = 0;
   std::uint64_t placement_serial = 0;
-  // How long the slowest link takes to carry the model once. 0 on one host.
+  // How long the slowest link takes to carry the model once, and how long a step's transfers
+  // should take. Both are 0 on one host.
   Duration crossing_time{};
+  double transfer_seconds = 0;
   bool links_changed = false;  // in a way that the store has not been told of
   // The last step's shares are with its witnesses, so ledgers need not carry them.
   bool shares_witnessed = false;
@@ -81,6 +83,9 @@ struct Office {
   [[nodiscard]] std::size_t index_of(const Peer& peer) const { return &peer - peers.data(); }
   // Unique across views.
   std::uint64_t next_id() { return context.view_number << 40 | ++ids_; }
+
+  // Of the weights that the servers hold.
+  [[nodiscard]] double model_bytes() const;
 
   // Keeps piece_rules() up to date.
   void set_request(Peer& peer, wire::RequestT request);

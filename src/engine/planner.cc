@@ -73,7 +73,8 @@ bool Planner::renew_pace(std::uint64_t samples, const std::vector<std::size_t>& 
   if (present == paced_) {
     const sync::PieceRules cut = office_.piece_rules();
     const auto seconds = [&](const std::vector<sync::Taker>& planned_for) {
-      return sync::finish_seconds(sync::split_batch(samples, planned_for, cut), takers, cut);
+      return office_.transfer_seconds +
+             sync::finish_seconds(sync::split_batch(samples, planned_for, cut), takers, cut);
     };
     if (seconds(takers) >= kWorthwhile * seconds(pace_)) return false;
   }

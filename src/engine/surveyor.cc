@@ -129,15 +129,6 @@ void Surveyor::accept_readings() {
   }
 }
 
-double Surveyor::model_bytes() const {
-  std::uint64_t elements = 0;
-  for (std::uint32_t parameter = 0; parameter < office_.ledger.parameters.size(); ++parameter) {
-    if (office_.ledger.parameters[parameter].slots == 0) continue;
-    elements += office_.layout.elements(parameter);
-  }
-  return static_cast<double>(elements * sizeof(float));
-}
-
 std::vector<sync::HostLink> Surveyor::levelled_links() const {
   std::vector<double> speeds;
   speeds.reserve(links_.size());
@@ -145,7 +136,7 @@ std::vector<sync::HostLink> Surveyor::levelled_links() const {
   speeds = sync::level_speeds(speeds);
   const double slowest = std::ranges::min(speeds);
   if (slowest == 0) std::ranges::fill(speeds, kAssumedSpeed);
-  if (model_bytes() < kNegligibleSeconds * slowest) std::ranges::fill(speeds, slowest);
+  if (office_.model_bytes() < kNegligibleSeconds * slowest) std::ranges::fill(speeds, slowest);
   std::vector<sync::HostLink> links;
   links.reserve(speeds.size());
   for (const double speed : speeds) links.push_back({speed, false});
@@ -171,7 +162,8 @@ void Surveyor::on_commit(std::uint64_t samples) {
     double& least = office_.ledger.least_link_speed;
     if (std::ranges::any_of(office_.peers, is_timed)) {
       least = sync::least_useful_speed(
-          links, {model_bytes(), office_.context.view.redundancy + 1U, compute_seconds}, least);
+          links, {office_.model_bytes(), office_.context.view.redundancy + 1U, compute_seconds},
+          least);
     }
   }
   weigh();
@@ -199,7 +191,8 @@ void Surveyor::weigh() {
                 static_cast<double>(topology_.members_on(peer.host).size());
   }
   const double slowest = std::ranges::min(links, {}, &sync::HostLink::speed).speed;
-  office_.crossing_time = from_seconds(model_bytes() / slowest);
+  office_.crossing_time = from_seconds(office_.model_bytes() / slowest);
+  office_.transfer_seconds = sync::transfer_seconds(links, parts, office_.model_bytes());
 }
 
 }  // namespace shoal::engine

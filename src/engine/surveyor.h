@@ -40,7 +40,6 @@ class Surveyor {
   void queue_doubtful();
   void start_probes();
   void accept_readings();
-  [[nodiscard]] double model_bytes() const;
   [[nodiscard]] std::vector<sync::HostLink> levelled_links() const;
 
   Office& office_;

@@ -106,7 +106,9 @@ TEST(Traffic, IsReported) {
                            of(&Sent::control_bytes) / 1024, of(&Sent::models));
       };
       const std::vector<Sent>& all = traffic.members;
-      EXPECT_LE(most(all, &Sent::models), 3.1);
+      EXPECT_LE(most(traffic.hosts, &Sent::models), 3.1);
+      // A delegate also serves the other members of its host.
+      EXPECT_LE(most(all, &Sent::models), together == 1 ? 3.1 : 4.2);
       fmt::print("{:>7} {:>6} {:>6} {:>22} {:>22} {:>22} {:>12.2f}\n", all.size(), hosts, chunks,
                  words([&](auto what) { return all.front().*what; }),
                  words([&](auto what) { return median(all, what); }),
