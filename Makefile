@@ -96,7 +96,8 @@ bench: setup ## Run the benchmarks, on a machine that is otherwise idle
 	.venv/bin/python bench/kernel.py
 	@# A missed target fails the command, but only after the rest has been measured.
 	status=0; \
-	for bench in compare.py 'compare.py one-host --redundancy 1' recovery.py kill_campaign.py; do \
+	for bench in compare.py 'compare.py one-host --redundancy 1' recovery.py kill_campaign.py \
+	    cluster.py; do \
 	  .venv/bin/python bench/$$bench || status=1; \
 	done; \
 	exit $$status
