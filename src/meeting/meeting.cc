@@ -218,7 +218,7 @@ void Meeting::leave_other_histories(const wire::KeptT& kept) {
                               (plan_.run_dir / store::kAbandonedFolder).string()));
 }
 
-void Meeting::tell_leaders_fate(std::string trouble) {
+void Meeting::tell_leaders_fate(const std::string& trouble) {
   uplink_->post([trouble](store::Gateway& gateway) { gateway.tell_epilogue({{}, trouble}); });
 }
 

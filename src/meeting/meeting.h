@@ -38,7 +38,7 @@ class Meeting : private Electorate {
 
   void expect_workers(unsigned count);
   void withdraw(bool stop_job);
-  void tell_leaders_fate(std::string trouble);
+  void tell_leaders_fate(const std::string& trouble);
   // Whether the launcher can exit without cutting another short, or losing its copy of a snapshot.
   [[nodiscard]] bool may_close() const;
 
