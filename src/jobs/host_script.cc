@@ -17,7 +17,9 @@ shoal_step='entering workdir'
 
 // A platform may run the script again, and then the job must resume.
 constexpr std::string_view kFreshOnce = R"bash(mkdir -p -- "$shoal_folder/fresh"
-if [[ $shoal_run_dir/run.json -ot $shoal_folder/fresh ]]; then export SHOAL_FRESH=1; fi
+if [[ $shoal_run_dir/run.json -ot $shoal_folder/fresh ]]; then
+  export SHOAL_FRESH=1 SHOAL_FRESH_ONCE=1
+fi
 )bash";
 
 std::string flag_words(const TextMap& flags) {
