@@ -48,8 +48,8 @@ def gap():
         yield from losses(peer, theirs)
 
 
-def cost():
-    trial = replace(equal_trial("shoal", layers=4, timed_steps=40), memory_steps=0)
+def cost(layers=4, timed_steps=40):
+    trial = replace(equal_trial("shoal", layers=layers, timed_steps=timed_steps), memory_steps=0)
     # A sleep of four bare steps makes the emulated compute 80% of a step.
     sleep = 4 * measure(trial).step_s
     trial = replace(trial, sleep=(sleep,) * trial.workers)
@@ -57,11 +57,16 @@ def cost():
     for encoding in ENCODINGS:
         ours = measure(replace(trial, redundancy=1, encoding=encoding))
         yield Figure(
-            f"4M, 4 workers (emulated), {encoding}: time with R=1 over R=0",
+            f"{layers}M, 4 workers (emulated), {encoding}: time with R=1 over R=0",
             ours.step_s / bare.step_s,
             f"{milliseconds(ours)} against {milliseconds(bare)}, {sleep / bare.step_s:.0%} asleep",
             at_most=1.05,
         )
+
+
+def large_cost():
+    """Parity codes a model of this size in several windows, and the smaller in one."""
+    return cost(layers=25, timed_steps=12)
 
 
 def memory():
@@ -94,7 +99,7 @@ def useful_work():
     )
 
 
-ROWS = {row.__name__.replace("_", "-"): row for row in (gap, cost, memory, useful_work)}
+ROWS = {row.__name__.replace("_", "-"): row for row in (gap, cost, large_cost, memory, useful_work)}
 
 
 def main():
