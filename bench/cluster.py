@@ -7,49 +7,21 @@ needs root. Shoal's links are encrypted. The peer is DDP over gloo, whose links 
     python bench/cluster.py step joiner --rounds 3
 """
 
-import argparse
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 from cluster_rows import ROWS
-from compare import print_table
-from harness import TrialError
+from table import collect, parse_arguments, print_table
 
 SIMULATOR = Path(__file__).resolve().parent.parent / "build" / "dev" / "simulator_test"
-NAMES = [*ROWS, "scale"]
-
-
-def parse_arguments():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(NAMES)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=1)
-    args = parser.parse_args()
-    if unknown := [row for row in args.rows if row not in NAMES]:
-        parser.error(f"there is no row {unknown[0]}; choose from {', '.join(NAMES)}")
-    if args.rounds < 1:
-        parser.error("--rounds must be at least 1")
-    return args
-
-
-def collect(rows, rounds):
-    figures = {}
-    for number in range(1, rounds + 1):
-        for row in rows:
-            for figure in ROWS[row]():
-                figures.setdefault(figure.name, []).append(figure)
-                line = f"round {number}: {figure.name}: {figure.value:.3g} ({figure.detail})"
-                print(line, file=sys.stderr)
-    return figures
 
 
 def simulate():
     """Returns whether a member's bytes grew with the cluster."""
     if not SIMULATOR.exists():
-        raise TrialError(f"there is no {SIMULATOR}; run `make setup`")
+        sys.exit(f"there is no {SIMULATOR}; run `make setup`")
     command = [SIMULATOR, "--gtest_filter=Traffic.IsReported", "--gtest_brief=1"]
     sys.stdout.flush()
     return (
@@ -58,15 +30,12 @@ def simulate():
 
 
 def main():
-    args = parse_arguments()
-    rows = dict.fromkeys(args.rows or NAMES)
-    try:
-        figures = collect([row for row in rows if row in ROWS], args.rounds)
-        missed = bool(figures) and print_table(figures)
-        if "scale" in rows:
-            missed |= simulate()
-    except TrialError as error:
-        sys.exit(str(error))
+    args = parse_arguments(__doc__, [*ROWS, "scale"], 1)
+    rows = [row for row in args.rows if row in ROWS]
+    figures = collect(lambda: (figure for row in rows for figure in ROWS[row]()), args.rounds)
+    missed = bool(figures) and print_table(figures)
+    if "scale" in args.rows:
+        missed |= simulate()
     sys.exit(1 if missed else 0)
 
 

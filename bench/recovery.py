@@ -10,15 +10,14 @@ torchft 0.2.0 does not import with the newest OpenTelemetry, so install it with
 `pip install torchft==0.2.0 'opentelemetry-sdk==1.39.*'`.
 """
 
-import argparse
 import importlib.util
 import sys
 from dataclasses import replace
 
-from compare import print_table
-from harness import TrialError, measure
+from harness import measure
 from recovery_trials import churn, kill_peer, kill_shoal_coordinator
 from rows import Figure, equal_trial, mebibytes, milliseconds
+from table import collect, parse_arguments, print_table
 
 ENCODINGS = ("mirror", "parity")
 
@@ -103,25 +102,8 @@ ROWS = {row.__name__.replace("_", "-"): row for row in (gap, cost, large_cost, m
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)} (default: all)")
-    parser.add_argument("--rounds", type=int, default=1)
-    args = parser.parse_args()
-    if unknown := [row for row in args.rows if row not in ROWS]:
-        parser.error(f"there is no row {unknown[0]}; choose from {', '.join(ROWS)}")
-    if args.rounds < 1:
-        parser.error("--rounds must be at least 1")
-
-    figures = {}
-    try:
-        for row in [*dict.fromkeys(args.rows or ROWS)] * args.rounds:
-            for figure in ROWS[row]():
-                figures.setdefault(figure.name, []).append(figure)
-                print(f"{figure.name}: {figure.value:.3g} {figure.detail}", file=sys.stderr)
-    except TrialError as error:
-        sys.exit(str(error))
+    args = parse_arguments(__doc__, ROWS, 1)
+    figures = collect(lambda: (figure for row in args.rows for figure in ROWS[row]()), args.rounds)
     print(f"Rounds: {args.rounds}.")
     sys.exit(1 if print_table(figures) else 0)
 
