@@ -48,7 +48,7 @@ void Intake::on_flushed(const wire::FlushedT& flushed) {
 
 void Intake::on_partial(MemberId from, const wire::PartialT& partial, net::Payload payload) {
   if (!payload.bytes.empty()) static_cast<void>(context_.values_for(partial.chunk, payload));
-  if (!partials_[partial.chunk].try_emplace(from, partial, std::move(payload)).second) {
+  if (!partials_[partial.chunk].try_emplace(from, Partial{partial, std::move(payload)}).second) {
     throw Error("it has sent chunk {} already", partial.chunk);
   }
 }

@@ -57,7 +57,7 @@ void Membership::restore(const wire::RollT& roll) {
   for (std::size_t i = 0; i < roll.links.size(); ++i) {
     const wire::MemberInfoT& info = view_.members.at(i);
     // Those on the old store's host have been silent for as long as it took to notice.
-    seats_[info.id] = {net::LinkId{roll.links[i]}, info, now - options_.silence * 3 / 5};
+    seats_[info.id] = {net::LinkId{roll.links[i]}, info, now - options_.silence * 4 / 5};
     ids_[net::LinkId{roll.links[i]}] = info.id;
     if (info.worker >= 0) ++workers_joined_;
   }

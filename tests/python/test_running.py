@@ -114,8 +114,9 @@ def test_a_steady_step_allocates_no_tensor_memory(paced):
 
 
 def test_every_port_is_on_loopback_and_turns_garbage_away(paced):
-    assert [host for host, _ in paced.addresses] == ["0100007F"] * 3
-    assert paced.hung_up == [True] * 6
+    # The store, its files, the launcher and two members.
+    assert [host for host, _ in paced.addresses] == ["0100007F"] * 5
+    assert paced.hung_up == [True] * 10
     assert "turned away a connection" in paced.team.output
     assert len(paced.team.events("commit")) == STEPS
 

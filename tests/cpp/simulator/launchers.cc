@@ -213,7 +213,7 @@ void Launchers::take_over() {
   stores_.push_back(std::make_unique<Store>(*this, store::decode_roster(roster_)));
   launchers_.back()->dial();
   for (std::size_t host = 0; host + 1 < launchers_.size(); ++host) {
-    agenda_.after(agenda_.between(0ms, 200ms), [this, host] { launchers_[host]->dial(); });
+    agenda_.after(agenda_.between(0ms, 100ms), [this, host] { launchers_[host]->dial(); });
   }
 }
 

@@ -1,4 +1,5 @@
-// SHOAL_SEEDS=N runs that many seeds. SHOAL_SEED=S replays one, with a trace.
+// SHOAL_SEEDS=N runs that many seeds, from SHOAL_FIRST_SEED or 1. SHOAL_SEED=S replays one, with a
+// trace.
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -42,7 +43,9 @@ TEST(Simulator, InvariantsHoldThroughFaults) {
   const char* wanted = std::getenv("SHOAL_SEEDS");
   const std::uint64_t count = wanted == nullptr ? kUsualSeeds : std::stoull(wanted);
   unsigned failures = 0;
-  for (std::uint64_t seed = 1; seed <= count && failures < 8; ++seed) {
+  const char* from = std::getenv("SHOAL_FIRST_SEED");
+  const std::uint64_t first = from == nullptr ? 1 : std::stoull(from);
+  for (std::uint64_t seed = first; seed < first + count && failures < 8; ++seed) {
     failures += passes(seed, tally, false) ? 0 : 1;
   }
   for (const auto& [what, times] : tally) fmt::print("{:>10} {}\n", times, what);
