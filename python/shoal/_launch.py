@@ -17,7 +17,7 @@ from shoal._outside import Adoption, Group, is_outside, number_in
 def choose_device() -> None:
     """srun and torchrun may show every worker all the host's GPUs, and "cuda" must be its own."""
     group = Group.of(os.environ) if is_outside(os.environ) else None
-    if group and torch.cuda.device_count() > 1 and not torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+    if group and torch.cuda.device_count() > 1 and not torch.cuda.is_initialized():
         torch.cuda.set_device(group.local_rank % torch.cuda.device_count())
 
 

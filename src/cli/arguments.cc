@@ -154,7 +154,7 @@ CLI::App* add_run(CLI::App& shoal, RunOptions& options) {
       ->transform(between(1, 1'000'000))
       ->group(kClusterGroup);
   add_cluster(app, options.cluster);
-  app.add_flag("--fresh-once", options.fresh_once)->envname("SHOAL_FRESH_ONCE")->group("");
+  app.add_flag("--submitted", options.submitted)->envname("SHOAL_SUBMITTED")->group("");
   app.add_flag("--adopt", options.adopt)->group("");
   add_script(app, options.script);
   return &app;

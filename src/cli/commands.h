@@ -47,8 +47,9 @@ struct RunOptions {
   Script script;
   ClusterOptions cluster;
   unsigned min_workers = 0;
-  bool fresh_once = false;  // see meeting::Freshness
-  bool adopt = false;       // see adoptee.h
+  // By `shoal submit`, whose platform may start it late or again, under a name of its own.
+  bool submitted = false;
+  bool adopt = false;  // see adoptee.h
   std::optional<unsigned> workers;
   std::optional<unsigned> redundancy;
   std::string run_dir;  // empty for the default

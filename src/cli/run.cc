@@ -101,8 +101,9 @@ int execute(const RunOptions& options) {
   plan.workers = orders.workers.size();
   plan.command = command_of(options.script);
   if (options.fresh)
-    plan.fresh =
-        options.fresh_once ? meeting::Freshness::IfUnknown : meeting::Freshness::UnlessLive;
+    plan.fresh = options.submitted ? meeting::Freshness::IfUnknown : meeting::Freshness::UnlessLive;
+  plan.may_be_late = options.submitted;
+  plan.bears_refusals = options.adopt;
   plan.run_dir = run_dir_of(options, plan);
   plan.hub = hub_options(options, plan);
   plan.keep_snapshots = options.keep_snapshots;

@@ -134,7 +134,8 @@ std::vector<Field> Field::items() const {
 std::vector<Field> Field::entries() const {
   // What is left when all of a section's keys are commented out.
   if (node_->kind == YamlNode::Kind::Nothing) return {};
-  if (!is_map()) expected("a set of keys, each written as `key: value`");
+  // Not quoted, since a shorthand for `env` or `store` may have a secret in it.
+  if (!is_map()) refuse("this is not a set of keys, each written as `key: value`");
   std::vector<Field> fields;
   for (const YamlNode& item : node_->items) {
     fields.emplace_back(item, *file_, (path_.empty() ? "" : path_ + '.') + excerpt(item.key));

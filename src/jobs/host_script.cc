@@ -17,9 +17,7 @@ shoal_step='entering workdir'
 
 // A platform may run the script again, and then the job must resume.
 constexpr std::string_view kFreshOnce = R"bash(mkdir -p -- "$shoal_folder/fresh"
-if [[ $shoal_run_dir/run.json -ot $shoal_folder/fresh ]]; then
-  export SHOAL_FRESH=1 SHOAL_FRESH_ONCE=1
-fi
+if [[ $shoal_run_dir/run.json -ot $shoal_folder/fresh ]]; then export SHOAL_FRESH=1; fi
 )bash";
 
 std::string flag_words(const TextMap& flags) {
@@ -61,6 +59,7 @@ std::string host_script(const Request& request, const fs::path& workdir, const R
   if (!job.stage.empty() && role.workers > 0) script += stage_lines(job, role);
   script += role.last_wait;
   script += "shoal_step='starting shoal'\nhash shoal\n";
+  script += "export SHOAL_SUBMITTED=1\n";
   if (request.fresh && role.owns_folder) script += kFreshOnce;
   return script + fmt::format("exec shoal run -n {} --run-dir \"$shoal_run_dir\"{}{}{} \\\n  {}\n",
                               role.workers, role.flags.empty() ? "" : " \\\n  " + role.flags,

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 
 #include "base/descriptor.h"
@@ -67,6 +68,15 @@ void read_command(const Field& field, Job& job) {
   if (job.command.empty()) field.refuse("it is empty");
 }
 
+// Bash refuses to set these, or evaluates what they are set to, or the script has them for itself.
+bool is_the_shells(const std::string& name) {
+  constexpr std::array<std::string_view, 13> kNames{
+      "UID",     "EUID",   "PPID",    "SHELLOPTS", "OPTIND", "RANDOM", "SRANDOM",
+      "SECONDS", "LINENO", "HISTCMD", "MAILCHECK", "IFS",    "PS4"};
+  return std::ranges::count(kNames, name) > 0 || name.starts_with("BASH") ||
+         name.starts_with("shoal_");
+}
+
 void read_env(const Field& field, Job& job) {
   for (const Field& variable : field.entries()) {
     const std::string& name = variable.key();
@@ -81,6 +91,7 @@ void read_env(const Field& field, Job& job) {
     if (std::ranges::count(variables_of_submit(), name) > 0) {
       variable.refuse("this is for `shoal submit` to set, from the job's other keys");
     }
+    if (is_the_shells(name)) variable.refuse("this name belongs to the shell that starts the job");
     job.env[name] = variable.text();
     if (variable.text().find('$') != std::string::npos) {
       job.warnings.push_back(

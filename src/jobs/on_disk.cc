@@ -71,14 +71,12 @@ await() {
 }
 
 std::string exported_environment(const Request& request) {
-  // Last on PATH, so that an environment which the set-up activates has the say.
-  std::string lines =
-      fmt::format("unset SHOAL_TOKEN {}\nexport PATH=$PATH:{}\n",
-                  joined(variables_of_submit(), " "), shell_word(request.programs.string()));
+  std::string lines = fmt::format("unset SHOAL_TOKEN {}\n", joined(variables_of_submit(), " "));
   for (const auto& [name, value] : environment_of(request.job)) {
     lines += fmt::format("export {}={}\n", name, shell_word(value));
   }
-  return lines;
+  // Last on PATH, so that an environment which the set-up activates has the say.
+  return lines + fmt::format("export PATH=$PATH:{}\n", shell_word(request.programs.string()));
 }
 
 std::string etcd_flags(const Request& request) {

@@ -43,6 +43,7 @@ runtime::StoreOptions store_options(const Plan& plan) {
                                 .run_dir = std::filesystem::absolute(plan.run_dir),
                                 .hub = plan.hub,
                                 .keep_snapshots = plan.keep_snapshots};
+  options.hub.membership.host = plan.host.empty() ? net::host_name() : plan.host;
   if (plan.way == Way::Etcd) {
     options.listen.host = options.advertise.empty() ? host_towards_etcd(plan) : options.advertise;
     return options;
@@ -56,7 +57,8 @@ runtime::StoreOptions store_options(const Plan& plan) {
 }
 
 store::Contact find_store(const Plan& plan, unsigned attempt) {
-  if (!plan.join_folder.empty()) return store::read_contact(plan.join_folder);
+  // Its lock may not show on this host, and the handshake tells whether the store is there.
+  if (!plan.join_folder.empty()) return store::read_published(plan.join_folder);
   const std::vector<std::string> addresses = net::resolve(plan.endpoint);
   return {addresses[attempt % addresses.size()], plan.transport.token};
 }

@@ -64,6 +64,8 @@ void Meeting::enrol() {
   std::uint64_t job = 0;
   while (job == 0) {
     try {
+      came_too_late_ = plan_.may_be_late && store::is_finished(book->read().roster);
+      if (came_too_late_) return;
       job = book->enrol(plan_.run_dir, plan_.fresh, pause_);
     } catch (const etcd::EtcdUnavailable& error) {
       if (present_time() >= until)
@@ -115,6 +117,7 @@ std::optional<wire::WelcomeT> Meeting::enter_again(unsigned workers, const Meanw
 }
 
 std::optional<wire::WelcomeT> Meeting::enter(const Meanwhile& meanwhile) {
+  if (came_too_late_) return std::nullopt;
   const Time began = present_time();
   Time try_at = uplink_ ? kNever : began;
   for (;; pause_()) {
@@ -138,7 +141,8 @@ std::optional<wire::WelcomeT> Meeting::enter(const Meanwhile& meanwhile) {
         continue;
       }
       // A folder may still name the store of the job before.
-      const bool may_pass = !plan_.join_folder.empty() && !folder_;
+      const bool may_pass = !plan_.join_folder.empty() && !folder_ &&
+                            (plan_.bears_refusals || present_time() - began < kTimeToStartAfresh);
       if (dismissed->kind == wire::Dismissal::Refused && !may_pass)
         throw InputError("{}", dismissed->reason);
       // A store that it has been with, and that cannot move, is gone for good.

@@ -83,6 +83,7 @@ class Meeting : private Electorate {
   std::string store_address_;
   bool shares_stores_folder_ = false;
   bool others_train_ = false;
+  bool came_too_late_ = false;
 
   mutable std::mutex mutex_;
   std::string dialled_;

@@ -42,6 +42,10 @@ struct Plan {
   std::filesystem::path run_dir;
   store::Command command;
   Freshness fresh = Freshness::Never;
+  // A job in etcd that has finished is its own, and no mistake.
+  bool may_be_late = false;
+  // `join_folder` may name the store of the job before for as long as that takes to save.
+  bool bears_refusals = false;
   unsigned workers = 0;
 
   // With etcd: whether it has the settings that follow.

@@ -43,6 +43,7 @@ wire::RollT Membership::roll() const {
   }
   roll.spare_losses = spare_losses_;
   roll.spare_hosts = spare_hosts_;
+  roll.store_host = options_.host;
   if (over_) roll.verdict = std::make_unique<wire::VerdictT>(*verdict_);
   return roll;
 }
@@ -57,7 +58,8 @@ void Membership::restore(const wire::RollT& roll) {
   for (std::size_t i = 0; i < roll.links.size(); ++i) {
     const wire::MemberInfoT& info = view_.members.at(i);
     // Those on the old store's host have been silent for as long as it took to notice.
-    seats_[info.id] = {net::LinkId{roll.links[i]}, info, now - options_.silence * 4 / 5};
+    const Time heard = info.host == roll.store_host ? now - options_.silence * 4 / 5 : now;
+    seats_[info.id] = {net::LinkId{roll.links[i]}, info, heard};
     ids_[net::LinkId{roll.links[i]}] = info.id;
     if (info.worker >= 0) ++workers_joined_;
   }

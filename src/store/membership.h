@@ -26,6 +26,7 @@ struct MembershipOptions {
   Duration silence{};
   bool snapshots = false;
   Duration snapshot_every{};
+  std::string host;  // the store's
 };
 
 // What lies outside the state machine.

@@ -277,9 +277,12 @@ bool is_live(const fs::path& run) {
 
 Contact read_contact(const fs::path& run) {
   read_run_info(run);
-  if (!is_live(run) || !is_present(run / kAddressFile)) {
-    throw InputError("no job is running in {}", run.string());
-  }
+  if (!is_live(run)) throw InputError("no job is running in {}", run.string());
+  return read_published(run);
+}
+
+Contact read_published(const fs::path& run) {
+  if (!is_present(run / kAddressFile)) throw InputError("no job is running in {}", run.string());
   return {.address = read_line_file(run / kAddressFile), .token = read_token(run)};
 }
 

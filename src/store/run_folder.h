@@ -108,7 +108,8 @@ bool is_live(const std::filesystem::path& run);
 // Throws InputError unless the job is live.
 Contact read_contact(const std::filesystem::path& run);
 
-// Throws InputError if the folder has none.
+// Whether or not it is live. These two throw InputError if the folder has none.
+Contact read_published(const std::filesystem::path& run);
 std::string read_token(const std::filesystem::path& run);
 
 // A file's one line, without the spaces around it. Throws InputError if there is none.

@@ -93,7 +93,8 @@ void remove_snapshot(const fs::path& run, const std::string& name) {
 void prune_snapshots(const fs::path& run, std::size_t keep, std::span<const std::string> pending) {
   std::size_t kept = 0;
   for (const Listed& listed : list_snapshots(run)) {
-    if (listed.too_new) continue;
+    // A manifest that cannot be read just now may be readable later.
+    if (listed.too_new || (!listed.manifest && has_snapshot(run, listed.name))) continue;
     const bool wanted =
         listed.manifest ? kept++ < keep : std::ranges::find(pending, listed.name) != pending.end();
     if (!wanted) remove_snapshot(run, listed.name);

@@ -70,6 +70,8 @@ def test_the_job_outlives_each_stores_host_and_etcds_leader(make_hosts, make_etc
             )
         assert len({(tmp_path / f"{host.name}.st").read_bytes() for host in runs}) == 1
         assert "has finished" in fleet.start_on(dead).finish(2).output
+        fleet.env["SHOAL_SUBMITTED"] = "1"
+        assert "has finished" in fleet.start_on(dead).finish().output
         assert all(etcd.password not in run.output for run in runs.values())
 
 

@@ -117,6 +117,8 @@ TEST(JobFile, RefusesWhatItWouldMisread) {
       {"workers: {max: 3, per_host: 2}", "not a multiple"},
       {"workdir: \"a\\n#SBATCH\"", "'a\\x0a#SBATCH' is not one line"},
       {"env: {SHOAL_TOKEN: x}", "secrets stay out"},
+      {"env: {OPTIND: 1}", "belongs to the shell"},
+      {"store: etcd://root:secret@a:2379", "this is not a set of keys"},
       {"env: {SHOAL_FRESH: 1}", "for `shoal submit` to set"},
       {"env: {A-B: x}", "a variable's name"},
       {"store: {user: me}", "needs a url"},
