@@ -164,8 +164,8 @@ class Launchers::Launcher : private store::GatewayHost {
   net::LinkId link_{};
 };
 
-Launchers::Launchers(Cluster& cluster, store::MembershipOptions options, store::Observer& observer,
-                     Deliver deliver)
+Launchers::Launchers(Cluster& cluster, const store::MembershipOptions& options,
+                     store::Observer& observer, Deliver deliver)
     : cluster_(cluster),
       agenda_(cluster.agenda),
       options_{.membership = options, .min_workers = options.expected_workers, .durable = true},

@@ -20,7 +20,7 @@ class Launchers {
 
   // Returns when every host is in the round. `observer` hears what a launcher beside the store
   // would, and `deliver` takes a message to a process.
-  Launchers(Cluster& cluster, store::MembershipOptions options, store::Observer& observer,
+  Launchers(Cluster& cluster, const store::MembershipOptions& options, store::Observer& observer,
             Deliver deliver);
   ~Launchers();
 
