@@ -57,7 +57,7 @@ TEST(PlanRound, ReachesAnyTargetHoweverTightTheLimits) {
     for (bool moved = true; std::exchange(moved, false);) {
       for (const Move& move : plan_round(sizes, current, target, limits)) {
         RC_ASSERT(std::ranges::count(current[move.chunk], move.taker) == 0);
-        RC_ASSERT(!move.giver || std::ranges::count(current[move.chunk], *move.giver) == 1);
+        if (move.giver) RC_ASSERT(std::ranges::count(current[move.chunk], *move.giver) == 1);
         current[move.chunk].push_back(move.taker);
         moved = true;
       }
