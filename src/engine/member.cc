@@ -323,7 +323,9 @@ void Member::on_save(const wire::SaveT& order) {
 
 void Member::beat() {
   next_beat_ = context_.host.now() + kBeat;
-  context_.send(MemberId::Store, wire::HeartbeatT{});
+  // Also while it waits for a view, which a slow etcd may hold back.
+  context_.host.send(MemberId::Store,
+                     make_message(context_.me(), context_.view_number, wire::HeartbeatT{}), {});
   if (++unanswered_beats_ > kBeatsUntilStoreIsLost) {
     on_link_lost(MemberId::Store, fmt::format("it has not answered for {:g} s",
                                               to_seconds(kBeat * kBeatsUntilStoreIsLost)));
