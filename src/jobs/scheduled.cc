@@ -8,6 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "jobs/environment_file.h"
 #include "jobs/host_script.h"
 #include "jobs/on_disk.h"
 #include "jobs/secrets.h"
@@ -142,7 +143,7 @@ std::string body_of(const Request& request) {
 }
 
 std::string environment_block() {
-  std::string block;
+  std::string block = fmt::format("{}{}{}", kEnvironmentMark, kEnvironmentVersion, '\0');
   for (const auto& [name, value] : platform::current_environment()) {
     block += fmt::format("{}={}{}", name, value, '\0');
   }

@@ -16,6 +16,7 @@
 
 #include "base/time.h"
 #include "base/wall_clock.h"
+#include "jobs/environment_file.h"
 #include "platform/signals.h"
 #include "store/json.h"
 
@@ -54,6 +55,24 @@ void drop_to_user(const Json& orders) {
            fmt::format("become user {}", uid));
 }
 
+// Other users can read why a job failed, so nothing of the file is quoted but the number.
+void check_environment_version(std::istream& saved) {
+  std::string record;
+  std::getline(saved, record, '\0');
+  unsigned version = 0;
+  if (record.starts_with(jobs::kEnvironmentMark)) {
+    std::from_chars(record.data() + jobs::kEnvironmentMark.size(), record.data() + record.size(),
+                    version);
+  }
+  if (version == 0) throw Error("its environment file has no format version: submit it again");
+  if (version > jobs::kEnvironmentVersion) {
+    throw Error(
+        "its environment file has format version {}, and the scheduler reads up to {}: upgrade "
+        "the scheduler's Shoal",
+        version, jobs::kEnvironmentVersion);
+  }
+}
+
 // No path of the user's is touched, and none of their variables is set, until this is the user.
 [[noreturn]] void become_script(const Json& orders, const fs::path& speed) {
   ::setpgid(0, 0);
@@ -70,6 +89,7 @@ void drop_to_user(const Json& orders) {
            "write " + log.string());
   std::ifstream saved(folder / "environment");
   or_throw(saved.is_open(), "read " + (folder / "environment").string());
+  check_environment_version(saved);
   ::clearenv();
   for (std::string entry; std::getline(saved, entry, '\0');) {
     const std::size_t equals = entry.find('=');

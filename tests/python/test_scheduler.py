@@ -15,6 +15,25 @@ from scheduling import Server
 A100 = "A100-40GB"
 
 
+@pytest.mark.parametrize(
+    ("first", "words"),
+    [
+        (b"shoal-environment 2 secret\0", "format version 2, and the scheduler reads up to 1"),
+        (b"KEY=secret\0", "no format version"),
+    ],
+)
+def test_an_environment_of_a_newer_version_or_of_none_is_refused_unquoted(first, words):
+    with Server(["V100"]) as server:
+        server.start().shoal("scheduler", "drain", "host")
+        server.submit("any", command="true")
+        (path,) = server.folder.glob("shoal-runs/any.submit/*/environment")
+        mark, _, variables = path.read_bytes().partition(b"\0")
+        assert mark == b"shoal-environment 1"
+        path.write_bytes(first + variables)
+        server.shoal("scheduler", "undrain", "host")
+        assert "secret" not in server.wait_for("any", "failed", words)["detail"]
+
+
 def test_any_command_runs_with_the_submitters_environment_and_its_status_is_kept():
     with Server(["V100"]) as server:
         server.start()
