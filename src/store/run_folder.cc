@@ -44,6 +44,13 @@ bool is_free(const fs::path& path) {
   });
 }
 
+// STEM or STEM-NUMBER. Any other ending is likelier to be part of another script's name.
+bool is_default_name(std::string_view name, std::string_view stem) {
+  return name == stem ||
+         (name.size() > stem.size() + 1 &&
+          name.find_first_not_of("0123456789", stem.size() + 1) == std::string_view::npos);
+}
+
 bool is_worker_log(std::string_view name) {
   constexpr std::string_view kPrefix = "worker-";
   if (!name.starts_with(kPrefix)) return false;
@@ -231,8 +238,12 @@ fs::path choose_run_folder(const fs::path& base, const Command& command, bool fr
       if (!same_command(info.command, command)) continue;
       if (!info.finished) return path;
       if (!finished && !is_live(path)) finished = path;
-    } catch (const InputError&) {
-      continue;  // not ours to use
+    } catch (const InputError& error) {
+      // It may hold this command's job, which would silently begin again in the next folder.
+      if (is_default_name(name, stem) && ::access((path / kInfoFile).c_str(), R_OK) == 0) {
+        throw InputError("{}\nTo leave that folder alone, name another with --run-dir",
+                         error.what());
+      }
     }
   }
   if (fresh && finished) return *finished;

@@ -123,6 +123,26 @@ TEST_F(RunFolderTest, TheDefaultResumesOrMovesOn) {
   EXPECT_EQ(choose_run_folder(run, command, false), second);
 }
 
+TEST_F(RunFolderTest, TheDefaultDoesNotPassOverWhatMayBeItsJob) {
+  using ::testing::HasSubstr;
+  const auto refusal = [this] {
+    return failure_of([this] { choose_run_folder(run, command, false); });
+  };
+  const fs::path second = scratch / "runs/train-2";
+  const std::string newer = R"({"version": 2, "format": "shoal-run"})";
+  for (const char* name : {"runs/train", "runs/train-big"}) fs::create_directories(scratch / name);
+  write_text(run / "thesis.txt", "mine");
+  write_text(scratch / "runs/train-big/run.json", newer);
+  EXPECT_EQ(choose_run_folder(run, command, false), second);
+
+  fs::create_directories(second);
+  write_text(second / "run.json", "{");
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("train-2/run.json is damaged"), HasSubstr("--run-dir")));
+  fs::remove_all(second);
+  write_text(run / "run.json", newer);
+  EXPECT_THAT(refusal(), AllOf(HasSubstr("upgrade"), HasSubstr("--run-dir")));
+}
+
 TEST_F(RunFolderTest, StatusSurvivesTheFileAndTellsWhenTheLauncherIsGone) {
   JobStatus status{.step = 7, .metrics = {{"loss", NAN}}, .samples = {{2, 64}}, .snapshot = "s"};
   status.members = {{.member = 3, .worker = 2, .leader = true, .share = 0.5}, {.member = 4}};
