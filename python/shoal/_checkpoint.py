@@ -106,14 +106,17 @@ class Checkpoints:
         """Loads the script's objects, and returns what only the job can take."""
         if isinstance(saved, Position):
             return Resumed(None, saved.step, saved.epoch, saved.batch, [], {})
-        if not isinstance(saved, Mapping) or not {"version", "position", "data"} <= saved.keys():
+        # First, since a newer format may have other keys.
+        version = saved.get("version") if isinstance(saved, Mapping) else None
+        if isinstance(version, int) and version > VERSION:
+            raise UsageError(
+                f"resume has format version {version}, and this Shoal reads up to {VERSION}: "
+                "upgrade Shoal"
+            )
+        if not isinstance(saved, Mapping) or version != VERSION or {"position", "data"} - {*saved}:
             raise UsageError(
                 "resume must be what job.state_dict() returned; to start from other weights, load "
                 "them into the model before Job(...)"
-            )
-        if saved["version"] != VERSION:
-            raise UsageError(
-                f"resume has format {saved['version']!r}, not {VERSION}; upgrade Shoal"
             )
         for trait, here in self.data_traits.items():
             if saved["data"].get(trait) != here:

@@ -142,6 +142,8 @@ def test_an_edit_to_the_weights_is_not_silently_undone(when):
         ({"piece_multiple": 16}, "only 12 samples"),
         ({"ema_decay": 1}, "between 0 and 1"),
         ({"resume": {"weight": 1}}, r"what job.state_dict\(\) returned"),
+        ({"resume": {"version": 0, "position": {}, "data": {}}}, "what job.state_dict"),
+        ({"resume": {"version": 2}}, "format version 2.*upgrade Shoal"),
         ({"scaler": True}, "must be a torch.amp.GradScaler"),
         ({"sync": "eventual"}, "sync must be one of exact"),
         ({"staleness": 2}, "staleness is for"),

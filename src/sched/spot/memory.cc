@@ -61,10 +61,13 @@ std::string to_text(const Memory& memory) {
 Memory memory_from(std::string_view text) {
   try {
     const auto saved = nlohmann::json::parse(text);
-    if (const int version = saved.at("version"); version != Memory::kVersion) {
-      throw InputError("the controller's state has version {}, and this Shoal reads {}: upgrade it",
-                       version, Memory::kVersion);
+    const int version = saved.at("version");
+    if (version > Memory::kVersion) {
+      throw InputError(
+          "the controller's state has version {}, and this Shoal reads up to {}: upgrade Shoal",
+          version, Memory::kVersion);
     }
+    if (version < 1) throw InputError("the controller's state is damaged: version {}", version);
     return saved.get<Memory>();
   } catch (const nlohmann::json::exception& problem) {
     throw InputError("the controller's state is damaged: {}", problem.what());

@@ -236,6 +236,7 @@ TEST_F(Steering, BillsALongAbsenceOnlyForNodesThatAreStillThere) {
 TEST_F(Steering, RefusesStateThatItCannotRead) {
   EXPECT_THAT(failure_of([&] { start(R"({"version": 2})"); }), HasSubstr("upgrade"));
   EXPECT_THAT(failure_of([&] { start(R"({"version": 1})"); }), HasSubstr("damaged"));
+  EXPECT_THAT(failure_of([&] { start(R"({"version": 0})"); }), HasSubstr("damaged"));
 }
 
 }  // namespace
