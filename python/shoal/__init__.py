@@ -1,10 +1,14 @@
 """Train one PyTorch model on unequal, shared or preemptible workers."""
 
+from importlib import metadata as _metadata
+
 from shoal import nn
 from shoal._data import Batches
 from shoal._errors import Error, UsageError
 from shoal._job import Job
 from shoal._launch import choose_device as _choose_device
+
+__version__ = _metadata.version("shoal")
 
 Batches.__module__ = Job.__module__ = __name__
 _choose_device()

@@ -5,6 +5,7 @@ The frameworks take long to import, so their classes are pinned in their own tes
 
 from pathlib import Path
 
+import harness
 import pytest
 from public_names import parameters_of, public_names
 
@@ -68,6 +69,10 @@ def test_what_the_modules_export():
     assert shoal.nn.__all__ == ["CodedLinear", "MemberStatus", "Members"]
     assert shoal.integrations.__all__ == shoal.nn.member.__all__ == []
     assert issubclass(shoal.UsageError, shoal.Error)
+
+
+def test_the_version_is_the_programs(tmp_path):
+    assert harness.shoal("--version", cwd=tmp_path).stdout == f"shoal {shoal.__version__}\n"
 
 
 @pytest.mark.parametrize("kind", CLASSES, ids=lambda kind: kind.__name__)
