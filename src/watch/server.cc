@@ -118,7 +118,7 @@ struct Server::Handler {
     if (path == "/metrics") {
       return {.type = "text/plain; version=0.0.4; charset=utf-8", .body = site.metrics()};
     }
-    return {MHD_HTTP_NOT_FOUND, kPlainText, "There are only / and /metrics.\n"};
+    return {MHD_HTTP_NOT_FOUND, kPlainText, "There is no such page. Try / or /metrics.\n"};
   }
 
   // It answers after the headers, so no request's body is ever read.

@@ -58,7 +58,8 @@ def test_only_the_token_opens_it_and_no_client_holds_up_the_job(launch, tmp_path
         assert fetch(url, path)[0] == 401
     assert fetch(url, token=TOKEN + "x")[0] == 401
     assert fetch(url, f"/?token={TOKEN}")[0] == 200
-    assert fetch(url, "/../token", token=TOKEN)[0] == 404
+    status, text = fetch(url, "/../token", token=TOKEN)[:2]
+    assert status == 404 and "no such page" in text
     assert fetch(url, token=TOKEN, method="POST")[0] == 405
 
     address = ("127.0.0.1", urlsplit(url).port)
