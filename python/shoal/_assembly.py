@@ -113,6 +113,8 @@ class Assembly:
         normalises = any(isinstance(each, _BatchNorm) for each in parts.model.module.modules())
         pairs = normalises and self._source.largest_piece != 1
         charter.piece_multiple = max(int(options.piece_multiple), 2 if pairs else 1)
+        # Snapshots store these, and a resume compares them as text. So their keys and the spelling
+        # of their values are frozen, and a new trait must be left out while it is at its default.
         traits = (
             parts.data_traits | parts.schedule.traits() | parts.scaler.traits() | options.traits()
         )

@@ -37,6 +37,7 @@ class Options:
             raise UsageError(f"seed must be an integer, not {self.seed!r}")
 
     def traits(self) -> dict[str, str]:
+        """Stored and compared as text, so frozen. Leave a new one out while at its default."""
         return {
             "clip_grad_norm": str(self.clip_grad_norm and float(self.clip_grad_norm)),
             "piece_multiple": str(self.piece_multiple),

@@ -40,6 +40,18 @@ TEST(TenantTest, IsReadAsItWasWrittenAndNothingElseIs) {
               HasSubstr("upgrade"));
 }
 
+// As a release stored it, so never to be edited.
+TEST(TenantTest, ReadsVersion1) {
+  constexpr const char* kStored = R"({
+    "format": "shoal-snapshots", "version": 1, "job": "66f8b13267941b09",
+    "command": ["/a/train.py", "--lr=1"], "finished": true, "writer": "00000000000000ab"})";
+  const Tenant tenant = decode_tenant(kStored, "there");
+  EXPECT_EQ(tenant.job, 0x66f8b13267941b09U);
+  EXPECT_EQ(tenant.command, (store::Command{"/a/train.py", "--lr=1"}));
+  EXPECT_TRUE(tenant.finished);
+  EXPECT_EQ(tenant.writer, 0xabU);
+}
+
 TEST(TenantTest, KnowsAJobByItsNumberOrElseByItsCommand) {
   const Occupancy there{Tenant{7, {"/a/train.py", "--lr=1"}}, true};
   const store::Command moved{"/b/train.py", "--lr=1"};

@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
+#include "sched/spot/memory.h"
 #include "spot/markets.h"
 
 namespace shoal::spot {
@@ -231,6 +232,55 @@ TEST_F(Steering, BillsALongAbsenceOnlyForNodesThatAreStillThere) {
   EXPECT_FALSE(round().stop);
   EXPECT_LT(controller->account().spent, 1.1 * hourly);
   EXPECT_EQ(controller->account().interruptions, 0);
+}
+
+// As a release stored it, so never to be edited.
+constexpr const char* kVersion1 = R"(
+    {"advanced_at":86400045.0,"asked":null,"began":86400000.0,"broken":0,
+    "current":{"has_head":true,"mix":{"on_demand":0,"spot":4,"total":4},"most_redundancy":0,
+    "number":1,"pool":{"region":"us-east-1","type":"g.one","zone":"us-east-1a"},"rescues":false,
+    "setup":{"head":{"region":"us-east-1","type":"head","zone":"us-east-1a"},
+    "placement":"spread","redundancy":0,"snapshot_every":60.0,"sync":"exact"},"stopping":false},
+    "ended":false,"ending":null,"experience":{"bursts":0,"losses":0,"started":4,"startups":60.0,
+    "steps_modelled":0.0,"steps_seen":0.0,"supplies":[[[{"region":"us-east-1","type":"g.one",
+    "zone":"us-east-1a"},"spot"],{"level":0,"level_seconds":240.0,"losses":0,
+    "node_seconds":120.0,"retry_at":0.0,"short_at":0.0,"watched":30.0}],[[{"region":"us-east-1",
+    "type":"head","zone":"us-east-1a"},"on-demand"],{"level":0,"level_seconds":0.0,"losses":0,
+    "node_seconds":30.0,"retry_at":0.0,"short_at":0.0,"watched":0.0}]],"unwarned":0},
+    "furthest":40,"generations":1,"moves":0,"next":null,"nodes":{"i-1-0":{"dismissed":false,
+    "generation":1,"launched":86400015.0,"pool":{"region":"us-east-1","type":"g.one",
+    "zone":"us-east-1a"},"purchase":"spot","role":"worker","state":"working"},
+    "i-1-1":{"dismissed":false,"generation":1,"launched":86400015.0,
+    "pool":{"region":"us-east-1","type":"g.one","zone":"us-east-1a"},"purchase":"spot",
+    "role":"worker","state":"working"},"i-1-2":{"dismissed":false,"generation":1,
+    "launched":86400015.0,"pool":{"region":"us-east-1","type":"g.one","zone":"us-east-1a"},
+    "purchase":"spot","role":"worker","state":"working"},"i-1-3":{"dismissed":false,
+    "generation":1,"launched":86400015.0,"pool":{"region":"us-east-1","type":"g.one",
+    "zone":"us-east-1a"},"purchase":"spot","role":"worker","state":"working"},
+    "i-2-0":{"dismissed":false,"generation":1,"launched":86400015.0,
+    "pool":{"region":"us-east-1","type":"head","zone":"us-east-1a"},"purchase":"on-demand",
+    "role":"head","state":"working"}},"progress":{"at":86400030.0,"generation":1,"reason":"",
+    "saved_steps":30,"state":"live","steps":40},"seen_at":86400045.0,"serial":2,
+    "spent":0.05245670882929136,"stop_by":0.0,"version":1})";
+
+TEST_F(Steering, ReadsVersion1) {
+  const Memory memory = memory_from(kVersion1);
+  EXPECT_NEAR(memory.spent, 0.0525, 1e-4);
+  EXPECT_EQ(memory.progress.saved_steps, 30);
+  EXPECT_EQ(memory.experience.supplies.size(), 2U);
+  EXPECT_EQ(memory.nodes.at("i-2-0").role, Role::Head);
+  EXPECT_EQ(memory.nodes.at("i-1-3").purchase, Purchase::Spot);
+  EXPECT_EQ(memory.nodes.at("i-1-3").state, Node::State::Working);
+
+  terms.least_workers = 2;
+  sight = {.now = memory.seen_at, .progress = memory.progress};
+  for (const auto& [id, n] : memory.nodes) {
+    sight.nodes.push_back({id, n.role, n.pool, n.purchase, n.generation, n.launched, n.state});
+  }
+  start(kVersion1);
+  EXPECT_EQ(round().generation, 1);
+  EXPECT_EQ(sight.nodes.size(), 5U);
+  EXPECT_TRUE(launches.empty());
 }
 
 TEST_F(Steering, RefusesStateThatItCannotRead) {

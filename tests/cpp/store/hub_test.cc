@@ -145,6 +145,35 @@ TEST_F(HubTest, AStoreThatLacksTheNewestSnapshotBeginsNoRound) {
   EXPECT_TRUE(writes.empty());
 }
 
+// As a release stored it, so never to be edited.
+TEST(Roster, ReadsVersion1) {
+  const std::string hex =
+      "200000005348524f0000000014003400040018002000280008000c0010001400140000000100000003000000"
+      "0400000000010000340000000700000000000000090000000000000002000000000000000000000014002000"
+      "1800040008000c000000000010001400140000000800000058000000280000001c0000000c00000006000000"
+      "000000000100000061000600080007000600000000000001010000000b000000000000000000000000001a00"
+      "1800000008000c00000000000700000000000000000010001a0000000000000110000000010000005a000000"
+      "00000000010000001400000000000e001400040008000c00000010000e000000080000001400000003000000"
+      "0400000001000000610000000b0000003139322e302e322e313a350000000a0010000000040008000a000000"
+      "1800000005000000000000000c001c0004000c00140008000c00000034000000140000005a00000000000000"
+      "010000000000000001000000040000000d0000006d616e69666573742e6a736f6e0000001400000073746570"
+      "2d3030303030303039302d76312d733900000000";
+  std::string bytes;
+  for (std::size_t at = 0; at < hex.size(); at += 2) {
+    bytes += static_cast<char>(std::stoi(hex.substr(at, 2), nullptr, 16));
+  }
+  const wire::RosterT roster = decode_roster(bytes);
+  EXPECT_EQ(std::tie(roster.job, roster.writer, roster.round), std::tuple(7U, 9U, 2U));
+  EXPECT_EQ(std::tie(roster.last_launcher, roster.next_worker), std::tuple(3U, 4));
+  EXPECT_EQ(roster.kept->frozen, 5U);
+  EXPECT_EQ(newest_snapshot_of(roster)->name, "step-000000090-v1-s9");
+  EXPECT_EQ(newest_snapshot_of(roster)->step, 90U);
+  EXPECT_EQ(std::tie(roster.roll->view_number, roster.roll->last_id), std::tuple(6U, 8U));
+  EXPECT_EQ(roster.roll->view->saved_step, 90U);
+  EXPECT_EQ(roster.roll->view->members.at(0).address, "192.0.2.1:5");
+  EXPECT_TRUE(ended_with(roster, wire::Outcome::Stopped));
+}
+
 TEST(Roster, WhatIsNotARosterOrIsNewerIsRefused) {
   EXPECT_THROW(decode_roster(""), InputError);
   EXPECT_THROW(decode_roster("somebody else's value, which is long enough"), InputError);
