@@ -45,9 +45,11 @@ void Keeper::report_health() {
         health.spare_losses, coding::spare_losses({&reported_replicas_, 1}, candidates_, domain));
   }
   reported_communities_.clear();
+  const bool each_alone =
+      is_leaderless(health.sync) && std::ranges::count_if(office_.peers, &Peer::is_worker) > 1;
   for (const Peer& peer : office_.peers) {
-    health.holdings.push_back(
-        {{}, peer.info.id, 0, peer.link_speed, peer.sits_out, peer.community});
+    const std::uint32_t community = each_alone ? peer.community_of_laps() : peer.community;
+    health.holdings.push_back({{}, peer.info.id, 0, peer.link_speed, peer.sits_out, community});
     reported_communities_.push_back(peer.community);
   }
   for (std::uint32_t chunk = 0; chunk < current_.size(); ++chunk) {

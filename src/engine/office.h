@@ -58,6 +58,10 @@ struct Peer {
   bool released = false;
 
   [[nodiscard]] bool is_worker() const { return info.worker >= 0; }
+  // Where there is no lead, each worker is a community.
+  [[nodiscard]] std::uint32_t community_of_laps() const {
+    return community != 0 ? community : info.worker + 1;
+  }
   [[nodiscard]] wire::Stop stop(ShareId share = ShareId::None, double weight = 0) const {
     return {info.id, host, remote || sits_out, share, weight};
   }
@@ -77,9 +81,13 @@ inline constexpr Duration kColdPatience = std::chrono::seconds(60);
 // would be away.
 inline constexpr Duration kLongestAbsence = std::chrono::hours(2);
 
+inline bool is_leaderless(wire::Sync mode) {
+  return mode == wire::Sync::Stale || mode == wire::Sync::Async;
+}
+
 // A host that sits out in these modes still trains, so its link has no room for chunks.
 inline bool runs_laps(wire::Sync mode) {
-  return mode == wire::Sync::Community || mode == wire::Sync::Stale || mode == wire::Sync::Async;
+  return mode == wire::Sync::Community || is_leaderless(mode);
 }
 
 struct Office {

@@ -7,8 +7,6 @@ namespace {
 
 using wire::Sync;
 
-bool is_leaderless(Sync mode) { return mode == Sync::Stale || mode == Sync::Async; }
-
 bool has_samples_in(const Lap& lap, sync::Interval batch) {
   return std::ranges::any_of(
       lap.runners, [&](const Lap::Runner& runner) { return runner.has_samples_in(batch); });

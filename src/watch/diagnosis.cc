@@ -118,7 +118,8 @@ Diagnosis blame_waiting(const store::JobStatus& status, const Survey& survey, do
       status.sync == "exact"
           ? "Raise global_batch, so that the shares can follow the speeds more closely, or try "
             "--sync community."
-          : "Raise global_batch or staleness, or take out the slowest workers.";
+          : fmt::format("Raise global_batch{}, or take out the slowest workers.",
+                        status.staleness.bound ? " or staleness" : "");
   if (2 * survey.idle_seconds > part * survey.spent.present) {
     return {"idle",
             fmt::format("{} of the {} workers {} almost no samples, since a share would slow the "
