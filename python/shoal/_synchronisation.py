@@ -35,8 +35,10 @@ class Synchronisation:
         block_rule: str | None,
     ) -> "Synchronisation":
         """A keyword wins over the launcher's flag."""
-        sync = sync or os.environ.get("SHOAL_SYNC") or "exact"
-        compression = compression or os.environ.get("SHOAL_COMPRESSION") or None
+        if sync is None:
+            sync = os.environ.get("SHOAL_SYNC") or "exact"
+        if compression is None:
+            compression = os.environ.get("SHOAL_COMPRESSION") or None
         if sync not in list(_MODES):
             raise UsageError(f"sync must be one of {', '.join(_MODES)}, not {sync!r}")
         if compression not in [None, *_COMPRESSIONS]:

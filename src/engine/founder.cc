@@ -1,6 +1,7 @@
 #include "engine/founder.h"
 
 #include <algorithm>
+#include <array>
 
 #include "engine/difference.h"
 
@@ -10,6 +11,8 @@ namespace {
 
 // Weights, two moments and the summed gradient.
 constexpr double kStateBytesForEachValue = 16;
+constexpr std::array<std::string_view, 4> kTraitsThatMayChange{"sync", "staleness", "compression",
+                                                               "block_steps"};
 
 // Mirrors send less and recover sooner, so they are chosen while they fit in half the memory.
 // Where the state is in the workers, the servers hold one step's sums and mirrors always do.
@@ -35,11 +38,8 @@ bool chooses_parity(const Office& office, const std::map<std::uint32_t, std::uin
 
 bool Founder::found() {
   if (!begun_) {
-    if (!office_.context.view.resume.empty()) {
-      begin_from_snapshot();
-    } else if (!begin_from_script()) {
-      return false;
-    }
+    const bool resumes = !office_.context.view.resume.empty();
+    if (!(resumes ? begin_from_snapshot() : begin_from_script())) return false;
   }
   return office_.pins == 0 && !keeper_.taking_in();
 }
@@ -61,9 +61,39 @@ bool Founder::begin_from_script() {
   return true;
 }
 
-void Founder::begin_from_snapshot() {
+// A resumed job may keep in step in another way, but blocks have a state of their own.
+void Founder::follow_script(const wire::CharterT& script, wire::CharterT& stored) {
+  if ((script.sync == wire::Sync::Block) != (stored.sync == wire::Sync::Block)) {
+    throw Error(
+        "a run folder cannot change to or from sync=\"block\". Resume it in its own mode, or "
+        "begin another with Job(resume=...) from a job.state_dict()");
+  }
+  stored.sync = script.sync;
+  stored.staleness = script.staleness;
+  stored.compression = script.compression;
+  stored.block_steps = script.block_steps;
+  for (wire::EntryT& trait : stored.traits) {
+    const auto wanted = std::ranges::find(script.traits, trait.key, &wire::EntryT::key);
+    if (wanted == script.traits.end() || wanted->value == trait.value ||
+        std::ranges::count(kTraitsThatMayChange, trait.key) == 0) {
+      continue;
+    }
+    office_.context.notify(
+        false, fmt::format("{} was {}, and is now {}", trait.key, trait.value, wanted->value));
+    trait.value = wanted->value;
+  }
+}
+
+bool Founder::begin_from_snapshot() {
+  const auto first = std::ranges::find_if(
+      office_.peers, [](const Peer& peer) { return peer.request.ask == wire::Ask::Start; });
+  if (first == office_.peers.end()) return false;
   const wire::JobRecordT& record = office_.context.host.read_record(office_.context.view.resume);
+  wire::CharterT charter = *record.charter;
+  follow_script(*first->request.charter, charter);
   wire::LedgerT ledger = *record.ledger;
+  // Only steps with one bit would set these again.
+  for (wire::ParameterMarkT& mark : ledger.parameters) mark.signal = 1;
   ledger.from_snapshot = true;
   ledger.leader = MemberId::Store;
   ledger.skipped_in_a_row = 0;
@@ -73,7 +103,8 @@ void Founder::begin_from_snapshot() {
     ledger.ended = false;
     --ledger.loops_ended;
   }
-  begin(*record.charter, "in the run that it resumes", std::move(ledger), MemberId::Store);
+  begin(charter, "in the run that it resumes", std::move(ledger), MemberId::Store);
+  return true;
 }
 
 void Founder::begin(const wire::CharterT& charter, std::string_view place, wire::LedgerT ledger,

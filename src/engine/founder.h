@@ -24,7 +24,8 @@ class Founder {
 
  private:
   bool begin_from_script();
-  void begin_from_snapshot();
+  bool begin_from_snapshot();
+  void follow_script(const wire::CharterT& script, wire::CharterT& stored);
   void begin(const wire::CharterT& charter, std::string_view place, wire::LedgerT ledger,
              MemberId origin);
 
