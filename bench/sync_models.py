@@ -28,9 +28,9 @@ def images():
 
 
 @functools.cache
-def text():
+def text(window=WINDOW):
     training, held_out = lstm_text.split(lstm_text.read_text(None))
-    short = [each.unfold(1, WINDOW + 1, WINDOW).flatten(0, 1) for each in (training, held_out)]
+    short = [each.unfold(1, window + 1, window).flatten(0, 1) for each in (training, held_out)]
     return [(windows[:, :-1].long(), windows[:, 1:].long()) for windows in short]
 
 
@@ -110,9 +110,13 @@ class Task:
 
 
 # Each rate is the middle one of three that were tried with the plain script, and with no mode.
-# "gentle" is AdamW at a quarter of its rate, which is kinder to stale gradients.
+# "gentle" is AdamW at a quarter of its rate, which is kinder to stale gradients. The last two are
+# the examples' own models, batches and rates.
 TASKS = {
     "cnn": Task(small_cnn, images, 256, {"adamw": 1e-2, "sgd": 0.1, "gentle": 2.5e-3}),
     "lstm": Task(SmallLstm, text, 64, {"adamw": 2e-2, "sgd": 2.0}, clip=1.0),
     "example": Task(fashion_mnist.build_model, images, 256, {"adamw": 5e-3}),
+    "example-lstm": Task(
+        lstm_text.ByteModel, lambda: text(lstm_text.WINDOW), 32, {"adamw": 5e-3}, clip=1.0
+    ),
 }

@@ -9,11 +9,14 @@ from sync_setups import (
     CLUSTERS,
     DDP_ROWS,
     EXACT_ROWS,
+    EXAMPLES,
+    OTHER_CLUSTERS,
     OTHER_RECIPES,
     PUSH_STEPS,
     ROWS,
     SCALED,
     SCALING_STEPS,
+    VARIANTS,
     Trial,
     usual,
 )
@@ -55,7 +58,8 @@ def line_of(results, trial):
 
 
 def print_tables(results):
-    print_markdown("Rows", ["Row", "Follows"], [(row.label, row.follows) for row in ROWS.values()])
+    rows = [(row.label, row.follows) for row in (ROWS | VARIANTS).values()]
+    print_markdown("Rows", ["Row", "Follows"], rows)
     sources = sorted({result["energy_from"] for result in results.of.values()})
     header = ["Row", "Seeds", "To target, s", "All samples, s", "Accuracy, %"]
     header += ["Step, ms: median, 95%", "Last host, MB: out, in", "By slow workers"]
@@ -86,7 +90,7 @@ def others(results, trial, rows):
     return [each for row in rows if (each := replace(trial, row=row)) in results.of]
 
 
-def accuracy_over_exact(results, trial, at_least):
+def accuracy_over_exact(results, trial, at_least=None):
     name = f"{trial.cluster}, {trial.model}, {trial.optimizer}: {trial.row}'s accuracy less exact's"
     for ours, exact in results.pairs(trial, "exact"):
         mine, theirs = results.accuracy(ours), results.accuracy(exact)
@@ -134,6 +138,12 @@ def targets(results):
         for row, allowed in [("community", -0.5), ("1bit", -1)]:
             yield from accuracy_over_exact(results, Trial("far", row, 0, *recipe), allowed)
         yield from accuracy_over_exact(results, Trial("two-site", "block", 0, *recipe), -1)
+    for recipe in EXAMPLES:
+        yield from accuracy_over_exact(results, Trial("two-site", "block", 0, *recipe), -1)
+    for cluster in OTHER_CLUSTERS:
+        yield from accuracy_over_exact(results, usual(cluster, "community"))
+    for row in VARIANTS:
+        yield from accuracy_over_exact(results, Trial("two-site", row))
 
 
 def report(results, wanted):

@@ -66,6 +66,11 @@ ROWS = {
     "block": Row("block", "CNTK's block momentum", {"sync": "block"}),
     "community": Row("community", "Our reading of Petrel", {"sync": "community"}),
 }
+# Run on one cluster alone.
+VARIANTS = {
+    "bf16": Row("bf16", "Rounded transfers", {"compression": "bf16"}),
+    "diloco": Row("block, DiLoCo", "DiLoCo's constants", {"sync": "block", "block_rule": "diloco"}),
+}
 DDP_ROWS = ("ddp", "ddp-cubic")
 EXACT_ROWS = ("flat", "exact", "fast")
 
@@ -127,13 +132,14 @@ def grid(clusters, rows, seeds, **settings):
 
 OTHER_CLUSTERS = [name for name in CLUSTERS if name != "far"]
 OTHER_RECIPES = [("cnn", "sgd"), ("lstm", "adamw"), ("lstm", "sgd")]
+EXAMPLES = [("example", "adamw"), ("example-lstm", "adamw")]
 SCALING_ROWS = ("ddp", "exact", "stale", "async", "block", "community")
 
 
-def recipes(rows, seeds, cluster="far"):
+def recipes(rows, seeds, cluster="far", among=OTHER_RECIPES):
     return [
         trial
-        for model, optimizer in OTHER_RECIPES
+        for model, optimizer in among
         for trial in grid([cluster], rows, seeds, model=model, optimizer=optimizer, steps=STEPS)
     ]
 
@@ -150,6 +156,8 @@ PARTS = {
     "recipes": [*recipes(ROWS, [0]), *recipes(["exact", "block"], [0], "two-site")],
     "scaling": grid(SCALED, SCALING_ROWS, [0], steps=SCALING_STEPS),
     "gentle": grid(["far"], ["exact", "stale", "async", "community"], [0], optimizer="gentle"),
+    "examples": recipes(["exact", "block"], range(3), "two-site", EXAMPLES),
+    "variants": grid(["two-site"], VARIANTS, range(3), steps=STEPS),
     "more-seeds": [
         *recipes(["exact", "1bit", "community"], range(1, 5)),
         *recipes(["exact", "block"], range(1, 5), "two-site"),

@@ -10,7 +10,7 @@ import time
 
 import torch
 from sync_models import TASKS
-from sync_setups import BATCH_S, DDP_ROWS, ROWS, STALL, STALL_CHANCE
+from sync_setups import BATCH_S, DDP_ROWS, ROWS, STALL, STALL_CHANCE, VARIANTS
 from torch import nn
 
 import shoal
@@ -83,7 +83,7 @@ class Worker:
             shoal.Batches(list, self.task.batch),
             scheduler=self.scheduler,
             clip_grad_norm=self.task.clip,
-            **ROWS[self.trial.row].keywords,
+            **(ROWS | VARIANTS)[self.trial.row].keywords,
         )
         for positions in job.steps(self.trial.steps):
             self.compute(self.model, job.global_step, positions)
