@@ -310,6 +310,9 @@ def resolve(address: str, /) -> str:
 def part_at_exit(pipe: int, launcher: int, /) -> None:
     """As this process exits, writes its status to the pipe, and waits for that child."""
 
+def damp_spike(norm: float, part_of_batch: float, usual_norm: float, /) -> tuple[float, float]:
+    """The factor of a step's gradient, and the usual norm after it; see src/sync/spikes.h."""
+
 def change_mark(values: torch.Tensor, /) -> int:
     """Tells whether contiguous float32 values on the CPU changed between two moments."""
 

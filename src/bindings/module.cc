@@ -18,6 +18,7 @@
 #include "bindings/records.h"
 #include "kernels/kernels.h"
 #include "runtime/node.h"
+#include "sync/spikes.h"
 
 namespace shoal::bindings {
 namespace {
@@ -304,6 +305,10 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   module.attr("Error") = nb::exception<Error>(module, "Error");
   module.def("part_at_exit", part_at_exit);
+  module.def("damp_spike", [](double norm, double part_of_batch, double usual_norm) {
+    const sync::Damping damping = sync::damp_spike(norm, part_of_batch, usual_norm);
+    return std::pair(damping.factor, damping.usual_norm);
+  });
   bind_records(module);
   bind_arrays(module);
   bind_devices(module);

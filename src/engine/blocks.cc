@@ -14,12 +14,14 @@ constexpr double kDilocoMomentum = 0.9;
 // With a momentum of 0 the servers would keep the old one, for a later block to apply.
 constexpr double kLeastMomentum = 1e-20;
 
-wire::GroupT outer_rule(wire::BlockRule kind, std::span<const std::uint64_t> steps) {
+wire::GroupT outer_rule(wire::BlockRule kind, std::span<const std::uint64_t> steps,
+                        std::uint64_t merges) {
   const bool diloco = kind == wire::BlockRule::Diloco;
   wire::GroupT rule;
   rule.rule = wire::Rule::Sgd;
   rule.lr = diloco ? kDilocoRate : 1;
-  rule.momentum = diloco ? kDilocoMomentum : std::max(sync::block_momentum(steps), kLeastMomentum);
+  rule.momentum =
+      diloco ? kDilocoMomentum : std::max(sync::block_momentum(steps, merges), kLeastMomentum);
   rule.nesterov = true;
   return rule;
 }
@@ -129,7 +131,7 @@ std::vector<SealedShare> Blocks::close(const sync::Cover& cover) {
     shares.push_back(std::move(share));
   }
   stints_.sealed().clear();
-  const wire::GroupT rule = outer_rule(office_.charter.block_rule, steps);
+  const wire::GroupT rule = outer_rule(office_.charter.block_rule, steps, office_.ledger.step);
   for (SealedShare& share : shares) {
     share.sealed.weight = share.sealed.unit = static_cast<double>(share.sealed.stretch.batches());
     share.sealed.groups = {rule};

@@ -117,13 +117,13 @@ void Committer::on_merged(wire::MergedT merged) {
   kept_buffers_ = std::move(merged.buffers);
 }
 
-void Committer::commit(std::span<const SealedShare> cover) {
+void Committer::commit(std::span<const SealedShare> cover, std::uint64_t batch) {
   wire::LedgerT& ledger = office_.ledger;
   std::ranges::sort(norms_, {}, &wire::ChunkNorm::chunk);
   if (office_.charter.compression == wire::Compression::OneBit) {
     discount_noise(office_.layout, norms_, ledger);
   }
-  record_step(office_.charter, cover, norms_, std::exchange(kept_buffers_, {}), ledger);
+  record_step(office_.charter, cover, batch, norms_, std::exchange(kept_buffers_, {}), ledger);
   ledger.attempt = std::exchange(attempt_, 0);
   ledger.shares_epoch = ledger.epoch;
   ledger.shares = std::move(applied_.shares);

@@ -34,7 +34,7 @@ class Committer {
   [[nodiscard]] bool prepared() const { return awaited_ == 0 && !merging_; }
 
   // Writes the step into the ledger. Throws shoal::Error if training cannot get past a NaN.
-  void commit(std::span<const SealedShare> cover);
+  void commit(std::span<const SealedShare> cover, std::uint64_t batch);
 
  private:
   void send_orders(std::span<const SealedShare> cover, std::span<const std::uint32_t> witnesses);

@@ -210,7 +210,7 @@ void Coordinator::prepare_when_ready(const wire::EnterT& epoch) {
 void Coordinator::commit() {
   const wire::EnterT& epoch = *desk_.epoch();
   reporter_.on_step(steps_of(epoch));
-  committer_.commit(pacer_.step());
+  committer_.commit(pacer_.step(), batch_of(epoch, office_.ledger.batch).size());
   const bool in_blocks = office_.charter.sync == wire::Sync::Block;
   surveyor_.on_commit(batch_of(epoch, 0).size() * (in_blocks ? office_.charter.block_steps : 1));
   pacer_.on_commit(epoch);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "engine/blocks.h"
+#include "sync/spikes.h"
 
 namespace shoal::engine {
 namespace {
@@ -18,6 +19,22 @@ double weight_of(std::span<const SealedShare> cover) {
   double weight = 0;
   for (const SealedShare& share : cover) weight += share.sealed.weight * share.discount;
   return weight;
+}
+
+// Of the step's gradient, for clipping and for a spike.
+double scale_gradient(const wire::CharterT& charter, std::span<const SealedShare> cover,
+                      std::uint64_t batch, double norm, double& usual_norm) {
+  // The constant is torch.nn.utils.clip_grad_norm_'s.
+  const double clip = charter.clip_norm > 0 ? std::min(1.0, charter.clip_norm / (norm + 1e-6)) : 1;
+  if (charter.sync != wire::Sync::Community) return clip;
+  double samples = 0;
+  for (const SealedShare& share : cover) {
+    samples += static_cast<double>(sync::size_of(share.samples)) * share.discount;
+  }
+  const sync::Damping damping =
+      sync::damp_spike(clip * norm, samples / static_cast<double>(batch), usual_norm);
+  usual_norm = damping.usual_norm;
+  return clip * damping.factor;
 }
 
 void mark_update(const wire::GroupT& group, wire::ParameterMarkT& mark) {
@@ -133,10 +150,8 @@ std::vector<wire::AppliedShareT> applied_shares(std::span<const SealedShare> cov
   std::vector<wire::AppliedShareT> applied;
   for (const SealedShare& share : cover) {
     const Peer& peer = peers[share.peer];
-    // Where there is no lead, each worker is a community.
-    const std::uint32_t community = share.sealed.lap == ShareId::None ? 0
-                                    : peer.community != 0             ? peer.community
-                                                                      : peer.info.worker + 1;
+    const std::uint32_t community =
+        share.sealed.lap == ShareId::None ? 0 : peer.community_of_laps();
     const auto samples = static_cast<double>(sync::size_of(share.samples));
     for (const sync::Interval range : share.samples) {
       const double part = static_cast<double>(range.size()) / samples;
@@ -175,8 +190,8 @@ void discount_noise(const Layout& layout, std::span<wire::ChunkNorm> norms, wire
 }
 
 void record_step(const wire::CharterT& charter, std::span<const SealedShare> cover,
-                 std::span<const wire::ChunkNorm> norms, WeighedBuffers kept_buffers,
-                 wire::LedgerT& ledger) {
+                 std::uint64_t batch, std::span<const wire::ChunkNorm> norms,
+                 WeighedBuffers kept_buffers, wire::LedgerT& ledger) {
   double squares = 0;
   for (const wire::ChunkNorm& norm : norms) squares += norm.squares();
   const double norm = std::sqrt(squares);
@@ -188,10 +203,8 @@ void record_step(const wire::CharterT& charter, std::span<const SealedShare> cov
   ledger.skipped_in_a_row = ledger.skipped ? ledger.skipped_in_a_row + 1 : 0;
   ledger.groups = cover.front().sealed.groups;
   ledger.schedule = cover.front().sealed.schedule;
-  // The constant is torch.nn.utils.clip_grad_norm_'s.
-  const bool clip = charter.clip_norm > 0 && !ledger.skipped;
-  ledger.gradient_scale =
-      clip ? static_cast<float>(std::min(1.0, charter.clip_norm / (norm + 1e-6))) : 1;
+  ledger.gradient_scale = static_cast<float>(
+      ledger.skipped ? 1 : scale_gradient(charter, cover, batch, norm, ledger.usual_norm));
   // A step with no fresh share is damped by its rate, since Adam would undo a smaller gradient.
   for (wire::GroupT& group : ledger.groups) group.lr *= cover.front().discount;
 

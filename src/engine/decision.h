@@ -31,10 +31,10 @@ void discount_noise(const Layout& layout, std::span<wire::ChunkNorm> norms, wire
 
 // Moves the ledger on by one step, all but its place in the epoch. `norms` are in chunk order, so
 // that their sum does not depend on who holds what. `kept_buffers` are those that the shares did
-// not bring, merged.
+// not bring, merged. `batch` is how many samples the plain script's step has.
 void record_step(const wire::CharterT& charter, std::span<const SealedShare> cover,
-                 std::span<const wire::ChunkNorm> norms, WeighedBuffers kept_buffers,
-                 wire::LedgerT& ledger);
+                 std::uint64_t batch, std::span<const wire::ChunkNorm> norms,
+                 WeighedBuffers kept_buffers, wire::LedgerT& ledger);
 
 // Sets these metrics, and keeps the others.
 void update_metrics(std::span<const wire::MetricT> newer, std::vector<wire::MetricT>& metrics);

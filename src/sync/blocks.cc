@@ -41,14 +41,15 @@ std::vector<std::uint64_t> cut_batches(std::uint64_t batches, std::uint64_t in_b
   return cuts;
 }
 
-double block_momentum(std::span<const std::uint64_t> batches) {
+double block_momentum(std::span<const std::uint64_t> batches, std::uint64_t merges) {
   double sum = 0;
   double squares = 0;
   for (const std::uint64_t own : batches) {
     sum += static_cast<double>(own);
     squares += static_cast<double>(own) * static_cast<double>(own);
   }
-  return sum > 0 ? 1 - squares / (sum * sum) : 0;
+  const auto k = static_cast<double>(merges);
+  return sum > 0 ? std::min(1 - squares / (sum * sum), k / (k + 3)) : 0;
 }
 
 }  // namespace shoal::sync

@@ -25,7 +25,9 @@ std::vector<std::uint64_t> deal_block(std::uint64_t left, std::uint64_t most,
 std::vector<std::uint64_t> cut_batches(std::uint64_t batches, std::uint64_t in_block,
                                        std::uint64_t teams);
 
-// CNTK's 1 - 1/N for N teams with these batches. Unequal teams count as fewer.
-double block_momentum(std::span<const std::uint64_t> batches);
+// CNTK's 1 - 1/N for N teams with these batches. Unequal teams count as fewer. The first drifts
+// are far longer than those that follow, and momentum would carry the weights past where they led.
+// So after so many `merges` it is at most Nesterov's k / (k + 3).
+double block_momentum(std::span<const std::uint64_t> batches, std::uint64_t merges);
 
 }  // namespace shoal::sync

@@ -4,8 +4,10 @@ import copy
 import itertools
 import json
 import time
+from collections import Counter
 
 import torch
+from spike_rule import Spikes
 
 BATCH = 12
 
@@ -38,7 +40,7 @@ def assert_each_sample_once(commits, samples, epochs):
 def replay(commits, taken, model, make_optimizer, loss_of, *, team_of, rule="cntk", rate=None):
     """Returns the merged weights. `rate(step)` is the schedule."""
     teams, velocity, done = {}, [torch.zeros_like(p) for p in model.parameters()], 0
-    for commit in commits:
+    for merges, commit in enumerate(commits):
         batches = [batches_in(share) for share in commit["shares"]]
         mean = [torch.zeros_like(p) for p in model.parameters()]
         for share, count in zip(commit["shares"], batches, strict=True):
@@ -52,17 +54,22 @@ def replay(commits, taken, model, make_optimizer, loss_of, *, team_of, rule="cnt
                 i: taken[team, commit["epoch"], i] for i in range(share["begin"], share["end"])
             }
             assert steps[share["begin"]] == done
-            for step, indices in itertools.groupby(steps, steps.get):
+            cut = [(step, list(indices)) for step, indices in itertools.groupby(steps, steps.get)]
+            cuts = Counter(indices[0] // BATCH for _, indices in cut)
+            spikes = Spikes()
+            for step, indices in cut:
                 if rate:
                     optimizer.param_groups[0]["lr"] = rate(step)
                 optimizer.zero_grad()
-                loss_of(own, list(indices)).backward()
+                loss_of(own, indices).backward()
+                spikes.damp(own, 1 / cuts[indices[0] // BATCH])
                 optimizer.step()
             for part, old, new in zip(mean, model.parameters(), own.parameters(), strict=True):
                 part += (old - new).detach() * count / sum(batches)
 
         teams_worth = sum(batches) ** 2 / sum(count**2 for count in batches)
-        size, momentum = (0.7, 0.9) if rule == "diloco" else (1, 1 - 1 / teams_worth)
+        cntk = 1, min(1 - 1 / teams_worth, merges / (merges + 3))
+        size, momentum = (0.7, 0.9) if rule == "diloco" else cntk
         for parameter, moving, drift in zip(model.parameters(), velocity, mean, strict=True):
             moving.mul_(momentum).add_(drift)
             parameter.data -= size * (drift + momentum * moving)

@@ -147,6 +147,7 @@ def test_a_stopped_job_resumes_from_its_last_merge(tmp_path):
         team.process.send_signal(signal.SIGTERM)
         team.finish(75)
         assert team.events("snapshot")[-1]["step"] == team.events("commit")[-1]["step"]
-    with Team(tmp_path, script, **settings) as team:
+    with Team(tmp_path, script, block_steps=5, **settings) as team:
         team.finish()
-    check(team, **settings)
+    commits, _ = check(team, **settings)
+    assert commits[-1]["step"] - commits[-2]["step"] <= 5

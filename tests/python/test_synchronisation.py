@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from spike_rule import Spikes
 from torch import nn
 from torch.utils.data import DataLoader
 from twins import WORKER, OwnSGD, PlainJob, Team, assert_close, samples, small_model
@@ -19,6 +20,8 @@ import shoal
 BATCH, EPOCH_STEPS, BOUND = 32, 50, 4
 SECONDS_A_SAMPLE = 0.002
 DATA = samples(BATCH * EPOCH_STEPS)
+# So that some steps' gradients are spikes.
+DATA.tensors[1][:: 5 * BATCH] *= 20
 
 
 def make_parts():
@@ -56,11 +59,11 @@ def erratic(make_job, **options):
     return model.state_dict()
 
 
-def replay(commits, sync):
+def replay(commits, modes):
     """The rule of docs/synchronisation.md. Also checks that each sample is applied once."""
     model, optimizer, scheduler = make_parts()
-    history, rates, applied = [], [], set()
-    for step, commit in enumerate(commits):
+    history, rates, applied, spikes = [], [], set(), Spikes()
+    for step, (commit, sync) in enumerate(zip(commits, modes, strict=True)):
         assert (commit["step"], commit["epoch"]) == (step + 1, step // EPOCH_STEPS)
         history.append(copy.deepcopy(model))
         rates.append(scheduler.get_last_lr()[0])
@@ -68,7 +71,7 @@ def replay(commits, sync):
         for share in commit["shares"]:
             span, age = range(share["begin"], share["end"]), share["staleness"]
             assert applied.isdisjoint(span), commit
-            assert sync == "async" or age <= BOUND, commit
+            assert age <= {"async": math.inf, "exact": 0}.get(sync, BOUND), commit
             applied.update(span)
             old, (inputs, targets) = history[-1 - age], DATA[span.start : span.stop]
             weight = len(span) / (1 if sync == "stale" else 1 + age)
@@ -78,6 +81,8 @@ def replay(commits, sync):
         freshest = min(share["staleness"] for share in commit["shares"])
         for parameter, gradient in zip(model.parameters(), sums, strict=True):
             parameter.grad = gradient / total
+        if sync == "community":
+            spikes.damp(model, total / BATCH)
         damping = 1 if sync == "stale" else 1 + freshest
         optimizer.param_groups[0]["lr"] = rates[-1 - freshest] / damping
         optimizer.step()
@@ -90,7 +95,7 @@ def replay(commits, sync):
 
 
 def options_of(sync):
-    return {"sync": sync} if sync == "async" else {"sync": sync, "staleness": BOUND}
+    return {"sync": sync} if sync in ("async", "exact") else {"sync": sync, "staleness": BOUND}
 
 
 def wait_for_laps(team, worker, after=0):
@@ -118,9 +123,33 @@ def test_a_mode_follows_its_rule_through_a_death_and_a_join(tmp_path, sync):
         team.wait_for_step(EPOCH_STEPS + 1)
         final = stop(team)
     assert not team.events("rollback")
-    assert_close(final["model"], replay(team.events("commit"), sync))
+    commits = team.events("commit")
+    assert_close(final["model"], replay(commits, [sync] * len(commits)))
+    if sync != "community":
+        holdings = next(e for e in team.events("health") if len(e["holdings"]) == 3)["holdings"]
+        assert {holding["community"] for holding in holdings} == {1, 2, 3}
     for weights in team.results():
         assert_close(weights, final["model"], rtol=0, atol=0)
+
+
+def test_a_run_folder_resumes_in_any_mode_but_blocks(tmp_path):
+    modes = []
+    for sync in ["community", "stale", "async", "community"]:
+        with Team(tmp_path, erratic, workers=3, **options_of(sync)) as team:
+            wait_for_laps(team, 1, after=len(modes))
+            team.process.send_signal(signal.SIGTERM)
+            team.finish(75)
+        assert not modes or f"sync was {modes[-1]}, and is now {sync}" in team.output
+        modes += [sync] * (len(team.events("commit")) - len(modes))
+    with Team(tmp_path, erratic, workers=1, sync="block") as team:
+        team.finish(1)
+    assert 'cannot change to or from sync="block"' in team.output
+    with Team(tmp_path, erratic, workers=1, compression="bf16") as team:
+        team.wait_for_step((len(modes) // EPOCH_STEPS + 1) * EPOCH_STEPS)
+        final = stop(team)
+    assert "compression was None, and is now bf16" in team.output
+    commits = team.events("commit")
+    assert_close(final["model"], replay(commits, modes + ["exact"] * (len(commits) - len(modes))))
 
 
 def overflowing(make_job):
@@ -177,6 +206,7 @@ def test_one_worker_gives_the_exact_result(sync):
 @pytest.mark.parametrize(
     ("kind", "options", "words"),
     [
+        (torch.optim.SGD, {"sync": ""}, "sync must be one of"),
         (OwnSGD, {"sync": "stale"}, 'sync="stale" needs SGD, Adam or AdamW on the servers'),
         (torch.optim.SGD, {"sync": "community", "deterministic": True}, "workers' timing"),
         (torch.optim.SGD, {"sync": "async", "staleness": 2}, "staleness is for"),

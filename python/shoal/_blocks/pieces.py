@@ -32,7 +32,7 @@ _Effort = tuple[int, int, float, float]
 class _Stint:
     answer: _core.Answer
     batch_ends: dict[int, int]  # after so many steps, so many batches are done
-    steps: int
+    cuts: list[int]  # for each step, how many its batch is cut into
     first_step: int  # the job's, at the start of the block
     block_steps: int
     schedule: str  # as of that step
@@ -53,7 +53,7 @@ class _Stint:
     @property
     def step(self) -> int:
         """A team with fewer steps than the block strides through the schedule."""
-        return self.first_step + self.done * self.block_steps // self.steps
+        return self.first_step + self.done * self.block_steps // len(self.cuts)
 
 
 class BlockPieces(Pieces):
@@ -110,7 +110,7 @@ class BlockPieces(Pieces):
         self._stint = _Stint(
             answer,
             {steps: number for number, steps in enumerate(accumulate(terms.cuts), 1)},
-            sum(terms.cuts),
+            [cuts for cuts in terms.cuts for _ in range(cuts)],
             ledger.step,
             terms.block_end - ledger.batch,
             schedule.mark(self.epoch),
@@ -176,16 +176,16 @@ class BlockPieces(Pieces):
             stint.means.add({"grad_norm": norm}, 1)
         stint.touched.update(means)
         stint.torn = True
-        self._teammate.step(means, norm, stint.step)
+        self._teammate.step(means, norm, stint.step, stint.cuts[stint.done])
         stint.torn = False
         stint.done += 1
         self._teammate.note_steps(self._share, stint.done)
-        if stint.done == stint.steps:
+        if stint.done == len(stint.cuts):
             self._end_stint(seal=stint.answer.stint.place == 0)
         elif (
             batches
             and batches % _BATCHES_BETWEEN_COPIES == 0
-            and stint.steps > len(stint.batch_ends)
+            and len(stint.cuts) > len(stint.batch_ends)
         ):
             stint.copied_batches, stint.copied_efforts = batches, stint.efforts
             stint.copy = {i: host_copy(values) for i, values in self._weights(stint).items()}

@@ -39,9 +39,11 @@ class Teammate:
         self._sealed = False
         self._written: set[str] = set()  # the groups' values that the optimizer itself changes
         self._skipped = 0
+        self._usual_norm = 0.0  # in this stint
 
     def greet(self, stint: int, place: int) -> _core.Exchanged:
         """Gives every teammate the newest optimizer state that any of them has."""
+        self._usual_norm = 0.0
         mine = [self._stint, self._sealed, self._steps]
         met = self._talk.exchange(stint, _core.Contribution(json.dumps(mine)))
         if met.halted:
@@ -96,12 +98,16 @@ class Teammate:
                     )
         return summed, notes
 
-    def step(self, means: dict[int, torch.Tensor], norm: float, step: int) -> None:
+    def step(self, means: dict[int, torch.Tensor], norm: float, step: int, cuts: int) -> None:
+        """The step is one of `cuts` on its batch."""
         parts, finite = self._parts, math.isfinite(norm)
         self._skipped = 0 if finite else self._skipped + 1
         parts.scaler.update(finite)
         if finite:
-            self._apply(means, norm)
+            # The constant is torch.nn.utils.clip_grad_norm_'s.
+            clip = min(1.0, self._clip / (norm + 1e-6)) if self._clip else 1.0
+            damping, self._usual_norm = _core.damp_spike(clip * norm, 1 / cuts, self._usual_norm)
+            self._apply(means, clip * damping)
         elif not parts.scaler.enabled:
             self._complain(means, step)
             # The forward pass may have spoilt the buffers.
@@ -113,11 +119,9 @@ class Teammate:
         self._stint, self._steps, self._sealed = stint, steps, sealed
 
     @torch.no_grad()
-    def _apply(self, means: dict[int, torch.Tensor], norm: float) -> None:
+    def _apply(self, means: dict[int, torch.Tensor], factor: float) -> None:
         optimizers, parameters = self._parts.optimizers, self._parts.model.parameters
         self._tier.before_stepping(list(means))
-        # The constant is torch.nn.utils.clip_grad_norm_'s.
-        factor = min(1.0, self._clip / (norm + 1e-6)) if self._clip else 1.0
         for index, mean in means.items():
             gradient = _laid_out_as(parameters[index], mean)
             parameters[index].grad = gradient if factor == 1 else gradient.mul_(factor)

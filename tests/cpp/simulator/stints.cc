@@ -173,7 +173,8 @@ void merge_block(const Scenario& scenario, std::uint64_t block,
       }
     }
   }
-  const float momentum = 1 - squares / (steps * steps);
+  const auto merges = static_cast<float>(block);
+  const float momentum = std::min(1 - squares / (steps * steps), merges / (merges + 3));
   for (std::size_t i = 0; i < bases.size(); ++i) {
     Model::Parameter& parameter = model.parameters[i];
     for (std::size_t k = 0; k < sums[i].size(); ++k) {

@@ -9,6 +9,7 @@
 #include "kernels/kernels.h"
 #include "simulator/buffers.h"
 #include "simulator/chunk_sum.h"
+#include "sync/spikes.h"
 
 namespace shoal::sim {
 namespace {
@@ -27,6 +28,12 @@ double discount_of(const Scenario& scenario, const Share& share) {
   return scenario.mode == wire::Sync::Stale ? 1 : 1 / (1.0 + share.staleness);
 }
 
+double weight_of(const Scenario& scenario, std::span<const Share> shares) {
+  double total = 0;
+  for (const Share& share : shares) total += samples_of(share) * discount_of(scenario, share);
+  return total;
+}
+
 Contributions contributions(const Scenario& scenario, std::span<const Model> history,
                             std::span<const Share> shares, const engine::Routes& routes,
                             std::uint32_t parameter) {
@@ -36,8 +43,7 @@ Contributions contributions(const Scenario& scenario, std::span<const Model> his
     return scenario.gradient(parameter, slots[static_cast<std::size_t>(Slot::Weights)], step,
                              share.samples);
   };
-  double total = 0;
-  for (const Share& share : shares) total += samples_of(share) * discount_of(scenario, share);
+  const double total = weight_of(scenario, shares);
   Contributions all;
   std::map<ShareId, std::vector<Share>> laps;
   for (const Share& share : shares) {
@@ -233,10 +239,18 @@ void Model::step(const Scenario& scenario, std::span<const Model> history,
   double squares = 0;
   for (const wire::ChunkNorm& norm : norms) squares += norm.squares();
   crossings.end_step(std::isfinite(squares));
-  const auto scale = static_cast<float>(std::min(1.0, kClipNorm / (std::sqrt(squares) + 1e-6)));
+  double scale = std::min(1.0, kClipNorm / (std::sqrt(squares) + 1e-6));
+  if (scenario.mode == wire::Sync::Community && std::isfinite(squares)) {
+    const std::uint64_t first = (history.size() - 1) % scenario.steps_in_epoch() * scenario.batch;
+    const auto batch = static_cast<double>(std::min(scenario.batch, scenario.samples - first));
+    const sync::Damping damping = sync::damp_spike(scale * std::sqrt(squares),
+                                                   weight_of(scenario, shares) / batch, usual_norm);
+    scale *= damping.factor;
+    usual_norm = damping.usual_norm;
+  }
   for (std::uint32_t index = 0; index < parameters.size(); ++index) {
     if (!sums[index].empty() && std::isfinite(squares)) {
-      update(index, sums[index], scale, group,
+      update(index, sums[index], static_cast<float>(scale), group,
              scenario.replicated ? 1 : ledger.parameters[index].signal);
     }
     if (scenario.averaged) {

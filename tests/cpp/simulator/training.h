@@ -103,6 +103,7 @@ struct Model {
     bool operator==(const Parameter&) const = default;
   };
   std::vector<Parameter> parameters;
+  double usual_norm = 0;
 
   void update(std::uint32_t parameter, const Values& gradient, float scale,
               const wire::GroupT& group, float signal = 1);

@@ -55,9 +55,15 @@ TEST(Blocks, ATeamTakesAStepForEachOfTheBlocksBatches) {
 }
 
 TEST(Blocks, MomentumIsCntksForEqualTeams) {
-  EXPECT_DOUBLE_EQ(block_momentum(Steps{7}), 0);
-  EXPECT_DOUBLE_EQ(block_momentum(Steps{7, 7, 7, 7}), 0.75);
-  EXPECT_NEAR(block_momentum(Steps{500, 1}), 0, 0.01);
+  EXPECT_DOUBLE_EQ(block_momentum(Steps{7}, 100), 0);
+  EXPECT_DOUBLE_EQ(block_momentum(Steps{7, 7, 7, 7}, 100), 0.75);
+  EXPECT_NEAR(block_momentum(Steps{500, 1}, 100), 0, 0.01);
+}
+
+TEST(Blocks, MomentumRisesOverTheFirstMerges) {
+  EXPECT_DOUBLE_EQ(block_momentum(Steps{7, 7, 7, 7}, 0), 0);
+  EXPECT_DOUBLE_EQ(block_momentum(Steps{7, 7, 7, 7}, 3), 0.5);
+  EXPECT_DOUBLE_EQ(block_momentum(Steps{7, 7, 7, 7}, 9), 0.75);
 }
 
 }  // namespace
