@@ -9,6 +9,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -61,6 +62,13 @@ def passes(entry: dict[str, str], build: Path, version: bytes) -> bool:
     return result.returncode == 0
 
 
+def sources_of(entry: dict[str, str]) -> list[Path]:
+    """With those that it includes, if it is a file through which several are compiled together."""
+    file = Path(entry["file"]).resolve()
+    together = re.findall(r'#include "(.*)"', file.read_text()) if file.suffix == ".cxx" else []
+    return [file, *(Path(name).resolve() for name in together)]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="a tree with compile_commands.json")
@@ -68,13 +76,11 @@ def main() -> int:
     parser.add_argument("-j", "--jobs", type=int, default=len(os.sched_getaffinity(0)))
     args = parser.parse_args()
 
-    # Files that are compiled together are checked together, through a file in the build tree.
-    together = [args.build.resolve() / "src", args.build.resolve() / "CMakeFiles"]
-    wanted = [path.resolve() for path in args.paths] or FOLDERS + together
+    wanted = [path.resolve() for path in args.paths] or FOLDERS
     entries = [
         entry
         for entry in json.loads((args.build / "compile_commands.json").read_text())
-        if any(Path(entry["file"]).resolve().is_relative_to(path) for path in wanted)
+        if any(source.is_relative_to(path) for source in sources_of(entry) for path in wanted)
     ]
     if not entries:
         parser.error(f"{args.build} compiles none of those files")
