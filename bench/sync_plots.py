@@ -37,7 +37,7 @@ def accuracy_over_time(results):
             plot.plot(seconds, accuracy, ".-", color=COLOURS[name], label=row.label, markersize=3)
             if name == "exact":
                 plot.axhline(accuracy[-1] - ALLOWANCE, color="grey", linestyle=":", linewidth=1)
-                plot.set_ylim(accuracy[-1] - 8, accuracy[-1] + 1)
+                plot.set_ylim(accuracy[-1] - 8, accuracy[-1] + 2)
         plot.set(title=", ".join(map(NAMES.get, recipe)), xlabel="seconds", ylabel="accuracy, %")
         plot.set_xlim(left=0)
     figure.legend(*axes.flat[0].get_legend_handles_labels(), loc="outside right upper")

@@ -16,6 +16,7 @@ from sync_setups import (
     ROWS,
     SCALED,
     SCALING_STEPS,
+    VARIANT_TRIALS,
     VARIANTS,
     Trial,
     usual,
@@ -142,8 +143,8 @@ def targets(results):
         yield from accuracy_over_exact(results, Trial("two-site", "block", 0, *recipe), -1)
     for cluster in OTHER_CLUSTERS:
         yield from accuracy_over_exact(results, usual(cluster, "community"))
-    for row in VARIANTS:
-        yield from accuracy_over_exact(results, Trial("two-site", row))
+    for trial in VARIANT_TRIALS:
+        yield from accuracy_over_exact(results, trial)
 
 
 def report(results, wanted):

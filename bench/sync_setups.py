@@ -130,6 +130,8 @@ def grid(clusters, rows, seeds, **settings):
     ]
 
 
+# On two-site, exact steps cross no link at all, so there would be nothing to round.
+VARIANT_TRIALS = [Trial("far", "bf16"), Trial("two-site", "diloco")]
 OTHER_CLUSTERS = [name for name in CLUSTERS if name != "far"]
 OTHER_RECIPES = [("cnn", "sgd"), ("lstm", "adamw"), ("lstm", "sgd")]
 EXAMPLES = [("example", "adamw"), ("example-lstm", "adamw")]
@@ -157,7 +159,7 @@ PARTS = {
     "scaling": grid(SCALED, SCALING_ROWS, [0], steps=SCALING_STEPS),
     "gentle": grid(["far"], ["exact", "stale", "async", "community"], [0], optimizer="gentle"),
     "examples": recipes(["exact", "block"], range(3), "two-site", EXAMPLES),
-    "variants": grid(["two-site"], VARIANTS, range(3), steps=STEPS),
+    "variants": [replace(trial, seed=seed) for seed in range(3) for trial in VARIANT_TRIALS],
     "more-seeds": [
         *recipes(["exact", "1bit", "community"], range(1, 5)),
         *recipes(["exact", "block"], range(1, 5), "two-site"),
