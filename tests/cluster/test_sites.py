@@ -119,7 +119,8 @@ def test_a_community_at_a_site_is_shown_and_comes_back_from_an_outage(
         final = laps.stop(cloud)
         guest.finish()
     assert {event["reason"] for event in cloud.events("left")} == {"it was silent for 4 s"}
-    assert_close(final["model"], laps.replay(cloud.events("commit"), "community"))
+    commits = cloud.events("commit")
+    assert_close(final["model"], laps.replay(commits, ["community"] * len(commits)))
 
 
 def test_a_home_that_drains_hands_the_state_to_a_site_and_gets_it_back(
