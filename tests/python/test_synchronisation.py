@@ -95,7 +95,7 @@ def replay(commits, modes):
 
 
 def options_of(sync):
-    return {"sync": sync} if sync in ("async", "exact") else {"sync": sync, "staleness": BOUND}
+    return {"sync": sync} if sync == "async" else {"sync": sync, "staleness": BOUND}
 
 
 def wait_for_laps(team, worker, after=0):
